@@ -1,0 +1,1 @@
+//! Kubernetes types, shared watches and the guarded writer.

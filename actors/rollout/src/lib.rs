@@ -1,0 +1,1 @@
+//! The rollout actor and its registry.

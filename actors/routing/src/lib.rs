@@ -1,0 +1,1 @@
+//! The routing actor and its providers.

@@ -1,0 +1,1 @@
+//! The workload actor and its drivers.
