@@ -1,1 +1,51 @@
 //! A real control plane in a private network namespace, for tests and the demo.
+//!
+//! [`Sandbox::enter`] installs the programs and moves the caller into the namespace.
+//! [`Cluster::start`] brings up etcd, the API server, the controller manager, Traefik, Prometheus
+//! and simulated nodes, and records a [`History`] over which [`invariants`] are checked.
+//! [`run_stories`] does both for a test binary; `tests/cluster/main.rs` in this crate is an example.
+//!
+//! It needs x86-64 Linux, `unshare`, and either root or unprivileged user namespaces.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `XDG_CACHE_HOME` | The programs are kept in `tranche/programs` under it (default `~/.cache`) |
+//! | `TRANCHE_CONDA_MIRROR` | The address of a conda-forge mirror: the directory that holds `linux-64` |
+//! | `HTTPS_PROXY`, `NO_PROXY`, `SSL_CERT_FILE` | Honoured by the download |
+//! | `TRANCHE_CLUSTER_CRDS=own` | Use our minimal Gateway API CRDs even where upstream's are present |
+//!
+//! The logs of the last ten runs are in `target/cluster-logs`.
+
+pub mod addresses;
+pub mod history;
+pub mod invariants;
+pub mod json;
+pub mod samples;
+
+mod api;
+mod audit;
+mod background;
+mod cluster;
+mod node;
+mod plain_http;
+mod programs;
+mod sandbox;
+mod stories;
+mod traffic;
+mod wait;
+
+pub use api::{ApiClient, ObjectRef, status_code};
+pub use audit::{AuditLog, AuditMark, Call};
+pub use cluster::{Cluster, Sample, gateway};
+pub use history::{History, Kind};
+pub use invariants::Violation;
+pub use sandbox::Sandbox;
+pub use stories::{Story, run_stories};
+pub use traffic::{Answer, Split, Traffic};
+pub use wait::{PATIENCE, eventually};
+
+#[allow(deprecated, reason = "the other provider takes minutes to build")]
+fn use_ring_for_tls() {
+    // Fails only if the program has chosen a provider already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

@@ -1,0 +1,243 @@
+//! Starts the cluster, and hands out ways into it.
+
+mod control_plane;
+mod credentials;
+mod gateway_crds;
+mod logs;
+mod prometheus;
+mod supervisor;
+mod traefik;
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Instant;
+
+use anyhow::{Context, Error, Result, ensure};
+use http::{HeaderMap, Method};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+pub use prometheus::Sample;
+pub use traefik::gateway;
+
+use crate::background::Background;
+use crate::history::{History, Recorder};
+use crate::invariants::{self, Violation};
+use crate::{ApiClient, AuditLog, ObjectRef, Sandbox, Traffic, json, node};
+use logs::LogDir;
+use supervisor::Supervisor;
+
+/// A running cluster. It stops when dropped. A sandbox has room for one.
+pub struct Cluster {
+    api: ApiClient,
+    admin_token: String,
+    audit_log: AuditLog,
+    recorder: Recorder,
+    supervisor: Supervisor,
+    serial: AtomicU32,
+    logs: LogDir,
+    observers: Background,
+    node: Background,
+}
+
+impl Cluster {
+    pub async fn start(sandbox: &Sandbox) -> Result<Self> {
+        let started = Instant::now();
+        let logs = LogDir::create()?;
+        eprintln!(
+            "Starting the cluster; its logs are in {}",
+            logs.path.display()
+        );
+        let observers = Background::start("observers")?;
+        let supervisor = Supervisor::new(sandbox, &logs.path, &observers.handle);
+        let admin_token = credentials::issue(&supervisor)?;
+        let audit_log = AuditLog {
+            path: logs.path.join("audit.log"),
+        };
+        let recorder_api = connect_harness(sandbox, &observers).await?;
+        let cluster = Self {
+            api: ApiClient::connect(&sandbox.admin_kubeconfig()).await?,
+            admin_token,
+            recorder: Recorder::new(recorder_api, audit_log.clone()),
+            audit_log,
+            supervisor,
+            serial: AtomicU32::new(1),
+            logs,
+            observers,
+            node: Background::start("node")?,
+        };
+        cluster.while_alive(cluster.bring_up()).await?;
+        eprintln!("The cluster is up after {:.1?}", started.elapsed());
+        Ok(cluster)
+    }
+
+    async fn bring_up(&self) -> Result<()> {
+        let (supervisor, api) = (&self.supervisor, &self.api);
+        // First, because it idles for five seconds before it scrapes.
+        prometheus::start(supervisor)?;
+        control_plane::start_etcd(supervisor).await?;
+        control_plane::start_api_server(supervisor, api, &self.audit_log).await?;
+        let node_api = connect_harness(&supervisor.sandbox, &self.node).await?;
+        let node = node::start(node_api, self.logs.path.join("node.log"));
+        self.node.handle.spawn(node).await??;
+        let data_plane = async {
+            gateway_crds::install(api).await?;
+            traefik::start(supervisor, api).await?;
+            prometheus::until_scraping(supervisor).await
+        };
+        tokio::try_join!(
+            control_plane::start_controllers(supervisor, api),
+            data_plane
+        )?;
+        self.observers
+            .handle
+            .spawn(self.recorder.clone().start())
+            .await?
+    }
+
+    /// Runs `work`, but fails at once, with the end of its log, if a component dies.
+    pub async fn while_alive<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            death = self.supervisor.death() => Err(death),
+            result = work => result,
+        }
+    }
+
+    /// The admin's client.
+    pub fn api(&self) -> &ApiClient {
+        &self.api
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.supervisor.sandbox
+    }
+
+    /// Kept after the run, so a good place for the logs of what a story starts.
+    pub fn log_dir(&self) -> &Path {
+        &self.logs.path
+    }
+
+    pub fn audit_log(&self) -> &AuditLog {
+        &self.audit_log
+    }
+
+    /// The admin's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.sandbox().admin_kubeconfig()
+    }
+
+    /// `kubectl` as the admin. A later `--kubeconfig` argument overrides that.
+    pub fn kubectl(&self) -> Command {
+        let mut command = Command::new(self.sandbox().programs.path("kubectl"));
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .kill_on_drop(true);
+        command
+    }
+
+    /// Makes a namespace that is ready for pods, and returns its name: `prefix` and a number.
+    /// Nothing deletes it, since that takes ten seconds and the cluster is thrown away.
+    pub async fn fresh_namespace(&self, prefix: &str) -> Result<String> {
+        let name = self.numbered(prefix);
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        self.api.apply("", &namespace).await?;
+        let account = ObjectRef::new("v1", "ServiceAccount", &name, "default");
+        self.api.until(&account, "created", |_| true).await?;
+        Ok(name)
+    }
+
+    /// With a real token of that ServiceAccount, good for a week.
+    pub async fn kubeconfig_for_service_account(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<PathBuf> {
+        let path = ObjectRef::new("v1", "ServiceAccount", namespace, name).path() + "/token";
+        let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
+        let granted = self.api.call(Method::POST, &path, &request).await?;
+        self.write_kubeconfig(&json!({"token": granted["status"]["token"]}))
+    }
+
+    /// For a user who has no rights until RBAC grants some.
+    pub fn kubeconfig_for_user(&self, name: &str) -> Result<PathBuf> {
+        self.write_kubeconfig(&json!({"token": self.admin_token, "as": name}))
+    }
+
+    /// For a user who has every right, and a name of their own in the audit log.
+    pub fn kubeconfig_for_admin(&self, name: &str) -> Result<PathBuf> {
+        let groups = [credentials::ADMIN_GROUP];
+        self.write_kubeconfig(&json!({"token": self.admin_token, "as": name, "as-groups": groups}))
+    }
+
+    /// Waits until the pod is ready. A process that stands in for it listens on this address.
+    pub async fn pod_address(&self, namespace: &str, name: &str) -> Result<Ipv4Addr> {
+        let pod = ObjectRef::new("v1", "Pod", namespace, name);
+        let pod = self.api.until(&pod, "ready", json::is_ready_pod).await?;
+        Ok(json::text(&pod["status"]["podIP"]).parse()?)
+    }
+
+    /// A Prometheus instant query.
+    pub async fn query_prometheus(&self, expression: &str) -> Result<Vec<Sample>> {
+        prometheus::query(expression).await
+    }
+
+    /// Waits until Traefik serves `host` steadily, then keeps it under load.
+    pub async fn traffic(&self, host: &str) -> Result<Traffic> {
+        self.traffic_with_headers(host, HeaderMap::new()).await
+    }
+
+    pub async fn traffic_with_headers(&self, host: &str, headers: HeaderMap) -> Result<Traffic> {
+        Traffic::start(&self.observers.handle, host, headers).await
+    }
+
+    /// Every change in the namespace up to this call.
+    pub async fn history(&self, namespace: &str) -> Result<History> {
+        let history = self.recorder.history(namespace).await;
+        history.with_context(|| format!("reading the history of namespace {namespace}"))
+    }
+
+    /// Every breach of S1-S6 in the namespace up to this call.
+    pub async fn check_invariants(&self, namespace: &str) -> Result<Vec<Violation>> {
+        Ok(invariants::check(&self.history(namespace).await?))
+    }
+
+    /// Fails on any breach of S1-S6, with the violations and the namespace's timeline.
+    pub async fn ensure_invariants(&self, namespace: &str) -> Result<()> {
+        let history = self.history(namespace).await?;
+        let violations: Vec<_> = invariants::check(&history)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        ensure!(
+            violations.is_empty(),
+            "{}\n\n{}",
+            violations.join("\n"),
+            history.timeline()
+        );
+        Ok(())
+    }
+
+    fn numbered(&self, prefix: &str) -> String {
+        format!("{prefix}-{}", self.serial.fetch_add(1, Ordering::Relaxed))
+    }
+
+    fn write_kubeconfig(&self, user: &Value) -> Result<PathBuf> {
+        let state_dir = self.sandbox().state_dir();
+        let path = state_dir.join(self.numbered("user") + ".kubeconfig");
+        fs::write(&path, credentials::kubeconfig(state_dir, user).to_string())?;
+        Ok(path)
+    }
+}
+
+/// A client does its work on the runtime that made it.
+async fn connect_harness(sandbox: &Sandbox, on: &Background) -> Result<ApiClient> {
+    let kubeconfig = sandbox.state_dir().join("harness.kubeconfig");
+    let connecting = on
+        .handle
+        .spawn(async move { ApiClient::connect(&kubeconfig).await });
+    connecting.await.map_err(Error::from)?
+}

@@ -1,0 +1,66 @@
+//! Prometheus, scraping Traefik every second.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::supervisor::Supervisor;
+use crate::addresses::{PROMETHEUS, TRAEFIK_ADMIN};
+use crate::json::{items, text};
+use crate::plain_http;
+
+/// One series of the answer to an instant query.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub labels: BTreeMap<String, String>,
+    pub value: f64,
+}
+
+pub(super) fn start(supervisor: &Supervisor) -> Result<()> {
+    let config = json!({
+        "global": {"scrape_interval": "1s"},
+        "scrape_configs": [
+            {"job_name": "traefik", "static_configs": [{"targets": [TRAEFIK_ADMIN]}]},
+        ],
+    });
+    supervisor.write("prometheus.json", config)?;
+    let args = [
+        "--config.file=prometheus.json",
+        "--storage.tsdb.path=prometheus",
+        &format!("--web.listen-address={PROMETHEUS}"),
+    ];
+    supervisor.start("prometheus", &args, &[])
+}
+
+pub(super) async fn until_scraping(supervisor: &Supervisor) -> Result<()> {
+    let has_scraped = || async {
+        ensure!(
+            !query("up == 1").await?.is_empty(),
+            "it has not scraped Traefik"
+        );
+        Ok(())
+    };
+    supervisor.until_up("prometheus", has_scraped).await
+}
+
+pub(super) async fn query(expression: &str) -> Result<Vec<Sample>> {
+    let encoded: String = form_urlencoded::byte_serialize(expression.as_bytes()).collect();
+    let body =
+        plain_http::fetch(&format!("http://{PROMETHEUS}/api/v1/query?query={encoded}")).await?;
+    let answer: Value = serde_json::from_str(&body)?;
+    let data = &answer["data"];
+    ensure!(
+        data["resultType"] == "vector",
+        "{expression} is no instant vector: {data}"
+    );
+    let sample = |series: &Value| {
+        Ok(Sample {
+            labels: serde_json::from_value(series["metric"].clone())?,
+            value: text(&series["value"][1])
+                .parse()
+                .context("reading a sample")?,
+        })
+    };
+    items(&data["result"]).iter().map(sample).collect()
+}

@@ -1,0 +1,90 @@
+//! The safety invariants S1-S6, judged over a [`History`] alone.
+//!
+//! This is an oracle: it shares no code with the controller, and believes the objects rather than
+//! a Rollout's status, which may lag. It binds only Tranche's own writes. Where the history leaves
+//! doubt about what Tranche had seen, the doubt goes in Tranche's favour.
+//!
+//! S1 holds for any object. S2-S6 know the canary style with an HTTPRoute or without traffic, and
+//! pass over Rollouts of other styles.
+
+mod gates;
+mod plan;
+mod release;
+mod replay;
+mod route;
+mod s1_no_traffic_without_endpoints;
+mod s2_pods_before_share;
+mod s3_drain_before_removal;
+mod s4_only_gated_revisions;
+mod s5_within_the_batch;
+mod s6_nothing_left_behind;
+#[cfg(test)]
+mod tests;
+mod users_intent;
+mod world;
+
+use std::fmt;
+
+use crate::history::{Change, History};
+use replay::Replay;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Invariant {
+    S1,
+    S2,
+    S3,
+    S4,
+    S5,
+    S6,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    pub invariant: Invariant,
+    /// The kind and name of the object whose change broke it.
+    pub object: String,
+    pub resource_version: u64,
+    pub reason: String,
+}
+
+impl Invariant {
+    fn broken_by(self, change: &Change, reason: String) -> Violation {
+        Violation {
+            invariant: self,
+            object: format!("{} {}", change.kind.name(), change.name()),
+            resource_version: change.resource_version,
+            reason,
+        }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            invariant,
+            object,
+            resource_version,
+            reason,
+        } = self;
+        write!(
+            f,
+            "{invariant:?} broken at {object}, resourceVersion {resource_version}: {reason}"
+        )
+    }
+}
+
+/// Every violation, the earliest first.
+pub fn check(history: &History) -> Vec<Violation> {
+    let replay = Replay::of(history);
+    let checks = [
+        s1_no_traffic_without_endpoints::check,
+        s2_pods_before_share::check,
+        s3_drain_before_removal::check,
+        s4_only_gated_revisions::check,
+        s5_within_the_batch::check,
+        s6_nothing_left_behind::check,
+    ];
+    let mut violations: Vec<_> = checks.iter().flat_map(|check| check(&replay)).collect();
+    violations.sort_by_key(|violation| violation.resource_version);
+    violations
+}

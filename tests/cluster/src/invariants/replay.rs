@@ -1,0 +1,85 @@
+//! Walks through a history, showing each change with the world before and after it.
+
+use jiff::SignedDuration;
+use serde_json::Value;
+
+use super::world::{World, is_live, is_paused};
+use crate::history::{Author, Change, History, Kind};
+
+/// How far Tranche's caches may lag behind what others do.
+const CACHE_LAG: SignedDuration = SignedDuration::from_secs(1);
+
+pub(super) struct Replay<'h> {
+    changes: &'h [Change],
+    /// One before each change, and one after the last.
+    worlds: Vec<World<'h>>,
+}
+
+pub(super) struct Moment<'h> {
+    pub change: &'h Change,
+    pub before: &'h World<'h>,
+    pub after: &'h World<'h>,
+    /// The changed object as it was, or null.
+    pub old: &'h Value,
+    /// The changed object as it is now, or null.
+    pub new: &'h Value,
+    past_changes: &'h [Change],
+    past_worlds: &'h [World<'h>],
+}
+
+impl<'h> Replay<'h> {
+    pub(super) fn of(history: &'h History) -> Self {
+        let mut worlds = vec![World::default()];
+        for (index, change) in history.changes.iter().enumerate() {
+            worlds.push(worlds[index].after(change));
+        }
+        Self {
+            changes: &history.changes,
+            worlds,
+        }
+    }
+
+    pub(super) fn moments(&self) -> impl Iterator<Item = Moment<'_>> {
+        self.changes.iter().enumerate().map(|(index, change)| {
+            let (before, after) = (&self.worlds[index], &self.worlds[index + 1]);
+            Moment {
+                change,
+                before,
+                after,
+                old: before.get(change.kind, change.name()),
+                new: after.get(change.kind, change.name()),
+                past_changes: &self.changes[..index],
+                past_worlds: &self.worlds[..=index],
+            }
+        })
+    }
+}
+
+impl<'h> Moment<'h> {
+    pub(super) fn is_ours(&self) -> bool {
+        self.change.author == Author::Tranche
+    }
+
+    pub(super) fn is_our_write_to(&self, kind: Kind) -> bool {
+        self.is_ours() && self.change.kind == kind
+    }
+
+    pub(super) fn begins_deletion(&self) -> bool {
+        is_live(self.old) && !is_live(self.new)
+    }
+
+    pub(super) fn unpauses(&self) -> bool {
+        is_paused(self.old) && is_live(self.new) && !is_paused(self.new)
+    }
+
+    /// The worlds that Tranche may have seen when it decided on this write. A pod that crashed an
+    /// instant ago is no breach, but Tranche must know what it has done itself.
+    pub(super) fn possible_views(&self) -> &'h [World<'h>] {
+        let must_be_known = |past: &Change| {
+            let is_our_deed = past.author == Author::Tranche && past.kind != Kind::Rollout;
+            is_our_deed || self.change.earliest.duration_since(past.latest) > CACHE_LAG
+        };
+        let last_known = self.past_changes.iter().rposition(must_be_known);
+        &self.past_worlds[last_known.map_or(0, |index| index + 1)..]
+    }
+}

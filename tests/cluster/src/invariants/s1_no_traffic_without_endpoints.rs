@@ -1,0 +1,87 @@
+//! S1: we never give weight to a backend without ready endpoints, nor take the last from one that
+//! has weight.
+
+use serde_json::Value;
+
+use super::plan::Plan;
+use super::replay::{Moment, Replay};
+use super::world::{TEMPLATE_HASH, World, is_live, replicas, runs_template, template};
+use super::{Invariant, Violation, route};
+use crate::history::Kind;
+
+pub(super) fn check(replay: &Replay) -> Vec<Violation> {
+    let ours = replay.moments().filter(Moment::is_ours);
+    ours.filter_map(|moment| {
+        let reason = match moment.change.kind {
+            Kind::HttpRoute => gives_weight_to_nothing(&moment),
+            _ => takes_last_pods(&moment),
+        };
+        Some(Invariant::S1.broken_by(moment.change, reason?))
+    })
+    .collect()
+}
+
+fn gives_weight_to_nothing(moment: &Moment) -> Option<String> {
+    let service = route::services(moment.new).find(|service| {
+        route::share(moment.new, service) > route::share(moment.old, service)
+            && !moment
+                .possible_views()
+                .iter()
+                .any(|view| can_serve(view, service))
+            && !is_given_up_by_user(moment.before, service)
+    })?;
+    Some(format!(
+        "Service {service} was given weight while it had no ready endpoints"
+    ))
+}
+
+/// Endpoints that outlast their pods by a moment do not count.
+fn can_serve(world: &World, service: &str) -> bool {
+    world.has_ready_endpoints(service) && !world.ready_pods_behind(service).is_empty()
+}
+
+/// A route must be handed back even if the user has removed what it pointed at.
+fn is_given_up_by_user(world: &World, service: &str) -> bool {
+    world.all(Kind::Rollout).filter_map(Plan::of).any(|plan| {
+        plan.routing
+            .is_some_and(|routing| routing.stable_service == service)
+            && (replicas(world.get(Kind::Deployment, plan.workload)) == 0
+                || !is_live(world.get(Kind::Service, service)))
+    })
+}
+
+fn takes_last_pods(moment: &Moment) -> Option<String> {
+    let service = weighted_services(moment.before).find(|service| {
+        let leaves_pods_in = |view: &World| {
+            let selected = view.after(moment.change).ready_pods_behind(service);
+            selected
+                .iter()
+                .any(|pod| !is_doomed(pod, service, view, moment))
+        };
+        !moment.before.ready_pods_behind(service).is_empty()
+            && !moment.possible_views().iter().any(leaves_pods_in)
+    })?;
+    Some(format!(
+        "this takes the last ready pods from Service {service}, which has weight"
+    ))
+}
+
+fn weighted_services<'h>(world: &World<'h>) -> impl Iterator<Item = &'h str> {
+    world.all(Kind::HttpRoute).flat_map(|object| {
+        route::services(object).filter(|service| route::share(object, service) > 0.0)
+    })
+}
+
+/// Whether Kubernetes will answer this write by removing the pod, with none to take its place.
+fn is_doomed(pod: &Value, service: &str, world: &World, moment: &Moment) -> bool {
+    if moment.change.kind != Kind::Deployment || !world.pods_of(moment.old).contains(&pod) {
+        return false;
+    }
+    let pin = &world.get(Kind::Service, service)["spec"]["selector"][TEMPLATE_HASH];
+    let is_pinned_to_outgoing = |set: &Value| {
+        set["metadata"]["labels"][TEMPLATE_HASH] == *pin
+            && !runs_template(set, template(moment.new))
+    };
+    (replicas(moment.old) > 0 && replicas(moment.new) == 0)
+        || (moment.unpauses() && world.replica_sets_of(moment.old).any(is_pinned_to_outgoing))
+}

@@ -1,0 +1,73 @@
+//! S3: the copy's last pods and the canary Service go only after no route names that Service and
+//! the drain time has passed.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::plan::Routing;
+use super::release::{Release, judge_our_writes};
+use super::replay::{Moment, Replay};
+use super::world::replicas;
+use super::{Invariant, Violation, route};
+use crate::history::Kind;
+use crate::json;
+
+/// For each Service, the version and earliest time of each change by which a route dropped it.
+type Droppings<'h> = HashMap<&'h str, Vec<(u64, Timestamp)>>;
+
+pub(super) fn check(replay: &Replay) -> Vec<Violation> {
+    let droppings = droppings(replay);
+    judge_our_writes(replay, Invariant::S3, |moment, release| {
+        let routing = release.routings().min_by_key(|routing| routing.drain)?;
+        let removed = what_is_removed(moment, release, routing)?;
+        let objection = objection(moment, routing, &droppings)?;
+        Some(format!("{removed} went {objection}"))
+    })
+}
+
+fn what_is_removed(moment: &Moment, release: &Release, routing: &Routing) -> Option<&'static str> {
+    if moment.change.kind == Kind::Service && moment.change.name() == routing.canary_service {
+        return moment.begins_deletion().then_some("the canary Service");
+    }
+    let empties_copy =
+        release.changes_copy(moment) && replicas(moment.old) > 0 && replicas(moment.new) == 0;
+    (empties_copy && !moment.before.pods_of(moment.old).is_empty())
+        .then_some("the copy's last pods")
+}
+
+fn objection(moment: &Moment, routing: &Routing, droppings: &Droppings) -> Option<String> {
+    let service = routing.canary_service.as_str();
+    let mut routes = moment.before.all(Kind::HttpRoute);
+    if let Some(naming) = routes.find(|object| route::services(object).any(|name| name == service))
+    {
+        return Some(format!(
+            "while HTTPRoute {} named {service}",
+            json::name(naming)
+        ));
+    }
+    let is_past = |(version, _): &&(u64, _)| *version < moment.change.resource_version;
+    let (_, dropped_at) = droppings.get(service)?.iter().rfind(is_past)?;
+    let (drained, drain) = (
+        moment.change.latest.duration_since(*dropped_at),
+        routing.drain,
+    );
+    (drained < drain)
+        .then(|| format!("at most {drained:#} after a route dropped {service}, not {drain:#}"))
+}
+
+fn droppings<'h>(replay: &'h Replay) -> Droppings<'h> {
+    let mut droppings = Droppings::new();
+    for moment in replay
+        .moments()
+        .filter(|moment| moment.change.kind == Kind::HttpRoute)
+    {
+        for service in route::services(moment.old) {
+            if route::services(moment.new).all(|kept| kept != service) {
+                let dropping = (moment.change.resource_version, moment.change.earliest);
+                droppings.entry(service).or_default().push(dropping);
+            }
+        }
+    }
+    droppings
+}

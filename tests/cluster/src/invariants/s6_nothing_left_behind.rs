@@ -1,0 +1,194 @@
+//! S6: after any ending, users' objects are as they last wrote them, and nothing of ours is left but
+//! what the contract names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::plan::Plan;
+use super::replay::{Moment, Replay};
+use super::users_intent::{CHANGED_BY, STABLE_REVISION, UsersIntent, differences, writable_part};
+use super::world::{IN_PROGRESS, World, copied_workload, is_held, is_live, template};
+use super::{Invariant, Violation};
+use crate::history::Kind;
+use crate::json::{self, condition, text};
+
+const MAY_STAY: [(&str, &str); 2] = [
+    ("labels", "rollouts.kruise.io/workload-type"),
+    ("labels", STABLE_REVISION),
+];
+const MAY_STAY_WHILE_ABORTED: [(&str, &str); 4] = [
+    ("spec", "paused"),
+    ("annotations", IN_PROGRESS),
+    (
+        "annotations",
+        "batchrelease.rollouts.kruise.io/control-info",
+    ),
+    ("annotations", CHANGED_BY),
+];
+
+pub(super) fn check(replay: &Replay) -> Vec<Violation> {
+    let mut violations: Vec<Violation> = Vec::new();
+    let mut intent = UsersIntent::default();
+    let mut rollouts = BTreeMap::new();
+    for moment in replay.moments() {
+        intent.observe(&moment);
+        if moment.change.kind == Kind::Rollout
+            && let Some(plan) = Plan::of(&moment.change.object)
+        {
+            rollouts
+                .entry(plan.rollout)
+                .or_insert_with(Watched::default)
+                .follow(plan);
+        }
+        for watched in rollouts.values_mut() {
+            let Some(ending) = watched.ending_to_judge(&moment) else {
+                continue;
+            };
+            for reason in watched.leftovers(ending, moment.after, &intent) {
+                if violations.iter().all(|known| known.reason != reason) {
+                    violations.push(Invariant::S6.broken_by(moment.change, reason));
+                }
+            }
+        }
+    }
+    violations
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    HandedBack,
+    /// The Deployment stays held.
+    Aborted,
+}
+
+/// One Rollout and its objects.
+#[derive(Default)]
+struct Watched<'h> {
+    rollout: &'h str,
+    workload: &'h str,
+    routing_objects: BTreeSet<(Kind, &'h str)>,
+    canary_services: BTreeSet<String>,
+    /// Nothing has been held since the last ending.
+    at_rest: bool,
+    /// The status reports an ending late, perhaps after the user has begun the next release. The
+    /// remaining fields tell that case apart.
+    unpaused: bool,
+    held_again: bool,
+    template_when_copied: Option<&'h Value>,
+    abandoned_template: Option<&'h Value>,
+}
+
+impl<'h> Watched<'h> {
+    fn follow(&mut self, plan: Plan<'h>) {
+        (self.rollout, self.workload) = (plan.rollout, plan.workload);
+        if let Some(routing) = plan.routing {
+            self.routing_objects
+                .insert((Kind::Service, routing.stable_service));
+            self.routing_objects
+                .insert((Kind::HttpRoute, routing.route));
+            self.canary_services.insert(routing.canary_service);
+        }
+    }
+
+    fn ending_to_judge(&mut self, moment: &Moment<'h>) -> Option<Ending> {
+        let current_template = template(moment.after.get(Kind::Deployment, self.workload));
+        if moment.change.kind == Kind::Deployment {
+            self.observe_deployment(moment, current_template);
+        }
+        let is_its_rollout =
+            moment.change.kind == Kind::Rollout && moment.change.name() == self.rollout;
+        let Some(ending) = ending_reported(moment).filter(|_| is_its_rollout) else {
+            return (self.at_rest && moment.is_ours()).then_some(Ending::HandedBack);
+        };
+        let is_overtaken = match ending {
+            Ending::HandedBack => self.held_again && !moment.new.is_null(),
+            Ending::Aborted => {
+                self.held_again
+                    || self
+                        .abandoned_template
+                        .is_some_and(|t| t != current_template)
+            }
+        };
+        if ending == Ending::HandedBack {
+            (self.unpaused, self.held_again, self.abandoned_template) = (false, false, None);
+            self.at_rest = !is_overtaken;
+        }
+        (!is_overtaken).then_some(ending)
+    }
+
+    fn observe_deployment(&mut self, moment: &Moment<'h>, current_template: &'h Value) {
+        if moment.change.name() == self.workload {
+            if is_held(moment.new) && !is_held(moment.old) {
+                (self.at_rest, self.held_again) = (false, self.unpaused);
+            } else if moment.is_ours() && moment.unpauses() {
+                (self.unpaused, self.held_again) = (true, false);
+            }
+        } else if moment.is_ours() && copied_workload(&moment.change.object) == Some(self.workload)
+        {
+            if moment.old.is_null() {
+                self.template_when_copied = Some(current_template);
+            } else if moment.begins_deletion() {
+                self.abandoned_template = self.template_when_copied;
+            }
+        }
+    }
+
+    fn leftovers(&self, ending: Ending, world: &World, intent: &UsersIntent) -> Vec<String> {
+        let copies = world.copies_of(self.workload);
+        let mut found: Vec<_> = copies
+            .map(|copy| format!("Deployment {} is left", json::name(copy)))
+            .collect();
+        for name in &self.canary_services {
+            if is_live(world.get(Kind::Service, name)) && intent.get(Kind::Service, name).is_none()
+            {
+                found.push(format!("Service {name} is left"));
+            }
+        }
+        for &(kind, name) in self
+            .routing_objects
+            .iter()
+            .chain(&[(Kind::Deployment, self.workload)])
+        {
+            let Some(mut intended) = intent.get(kind, name).cloned() else {
+                continue;
+            };
+            let mut actual = writable_part(world.get(kind, name));
+            let while_aborted = MAY_STAY_WHILE_ABORTED
+                .iter()
+                .filter(|_| ending == Ending::Aborted);
+            for (section, key) in MAY_STAY
+                .iter()
+                .chain(while_aborted)
+                .filter(|_| kind == Kind::Deployment)
+            {
+                json::remove(&mut intended[section], key);
+                json::remove(&mut actual[section], key);
+            }
+            found.extend(differences(
+                &format!("{}/{name}", kind.name()),
+                &intended,
+                &actual,
+            ));
+        }
+        found
+    }
+}
+
+/// The ending that this change of a Rollout makes known.
+fn ending_reported(moment: &Moment) -> Option<Ending> {
+    let [from, to] = [moment.old, moment.new].map(|rollout| text(&rollout["status"]["phase"]));
+    let comes_to_rest =
+        matches!(from, "Progressing" | "Disabling") && matches!(to, "Healthy" | "Disabled");
+    if moment.new.is_null() || comes_to_rest {
+        Some(Ending::HandedBack)
+    } else {
+        (is_aborted(moment.new) && !is_aborted(moment.old)).then_some(Ending::Aborted)
+    }
+}
+
+fn is_aborted(rollout: &Value) -> bool {
+    rollout["status"]["phase"] == "Progressing"
+        && condition(rollout, "Succeeded")["status"] == "False"
+        && rollout["status"]["canaryStatus"]["finalisingStep"] == "END"
+}

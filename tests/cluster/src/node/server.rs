@@ -1,0 +1,47 @@
+//! The HTTP server that stands in for a container's program.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Response, StatusCode};
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+pub(super) struct Reply {
+    pub pod: String,
+    pub version: String,
+    pub status: StatusCode,
+    pub delay: Option<Duration>,
+}
+
+/// Dropping this future cuts the open connections too, as the end of a process does.
+pub(super) async fn serve(listener: TcpListener, reply: Arc<Reply>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(super::RETRY_DELAY).await;
+            continue;
+        };
+        let reply = reply.clone();
+        let service = service_fn(move |_request| answer(reply.clone()));
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn answer(reply: Arc<Reply>) -> http::Result<Response<Full<Bytes>>> {
+    if let Some(delay) = reply.delay {
+        tokio::time::sleep(delay).await;
+    }
+    Response::builder()
+        .status(reply.status)
+        .header("Content-Type", "text/plain")
+        .header("X-Pod", &reply.pod)
+        .header("X-Version", &reply.version)
+        .body(format!("{}\n", reply.version).into())
+}

@@ -1,0 +1,56 @@
+//! A sample application, as objects to apply in any namespace.
+
+use serde_json::{Value, json};
+
+/// How long a sample pod goes on answering once its deletion has begun.
+const PRE_STOP_SECONDS: u32 = 2;
+
+/// Runs the image `app:v1`, in a container named `app`, on port 8080.
+pub fn deployment(name: &str, replicas: u32) -> Value {
+    let container = json!({
+        "name": "app",
+        "image": "app:v1",
+        "ports": [{"containerPort": 8080}],
+        "lifecycle": {"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS}}},
+    });
+    let spec = json!({
+        "replicas": replicas,
+        "selector": {"matchLabels": {"app": name}},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}},
+        "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}},
+    });
+    named("apps/v1", "Deployment", name, spec)
+}
+
+/// Selects the pods of the Deployment of the same name, on port 80.
+pub fn service(name: &str) -> Value {
+    let ports = json!([{"name": "http", "port": 80, "targetPort": 8080}]);
+    named(
+        "v1",
+        "Service",
+        name,
+        json!({"selector": {"app": name}, "ports": ports}),
+    )
+}
+
+/// Sends `host` to the Service of the same name. All namespaces share the Gateway, so the host
+/// should contain the namespace's name.
+pub fn http_route(name: &str, host: &str) -> Value {
+    let gateway = crate::gateway();
+    let spec = json!({
+        "parentRefs": [{"name": gateway.name, "namespace": gateway.namespace}],
+        "hostnames": [host],
+        "rules": [{"backendRefs": [{"name": name, "port": 80}]}],
+    });
+    named("gateway.networking.k8s.io/v1", "HTTPRoute", name, spec)
+}
+
+/// A patch that gives a workload's first container the image `app:<tag>`.
+pub fn set_image(tag: &str) -> Value {
+    let path = "/spec/template/spec/containers/0/image";
+    json!([{"op": "replace", "path": path, "value": format!("app:{tag}")}])
+}
+
+fn named(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}

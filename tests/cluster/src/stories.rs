@@ -1,0 +1,132 @@
+//! Runs async stories on one shared cluster, in a `harness = false` test binary.
+
+use std::env;
+use std::process::ExitCode;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use libtest_mimic::{Arguments, Trial};
+use tokio::runtime::Runtime;
+
+use crate::{Cluster, Sandbox};
+
+/// Stories mostly wait, so more of them than cores can run. `--test-threads` overrides it.
+const STORIES_AT_ONCE: usize = 4;
+const LONGEST_STORY: Duration = Duration::from_secs(10 * 60);
+
+type Body<W> = Box<dyn FnOnce(Arc<W>) -> LocalBoxFuture<'static, Result<()>> + Send>;
+
+/// A test that is given the shared world `W`: the cluster, or something built on it.
+pub struct Story<W = Cluster> {
+    name: String,
+    exclusive: bool,
+    body: Body<W>,
+}
+
+impl<W> Story<W> {
+    /// The story fails if it returns an error or panics, or if a component of the cluster dies.
+    pub fn new<F>(name: impl Into<String>, body: impl FnOnce(Arc<W>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + 'static,
+    {
+        Self {
+            name: name.into(),
+            exclusive: false,
+            body: Box::new(|world| body(world).boxed_local()),
+        }
+    }
+
+    /// Runs with no other story beside it, after those that share.
+    pub fn exclusive(self) -> Self {
+        Self {
+            exclusive: true,
+            ..self
+        }
+    }
+}
+
+/// Makes a [`Story`] of an `async fn(Arc<W>) -> anyhow::Result<()>`, named after it.
+#[macro_export]
+macro_rules! story {
+    ($function:path) => {
+        $crate::Story::new(stringify!($function), $function)
+    };
+}
+
+/// The whole of `main`. `set_up` builds the world, such as a daemon, that the stories share.
+pub fn run_stories<W: Send + Sync + 'static>(
+    set_up: impl AsyncFnOnce(Arc<Cluster>) -> Result<Arc<W>>,
+    mut stories: Vec<Story<W>>,
+) -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    let from_environment = || env::var("RUST_TEST_THREADS").ok()?.parse().ok();
+    let threads = arguments.test_threads.or_else(from_environment);
+    arguments.test_threads = threads.or(Some(STORIES_AT_ONCE));
+    stories.sort_by_key(|story| story.exclusive);
+
+    let names_only: Vec<_> = stories
+        .iter()
+        .map(|story| Trial::test(&story.name, || Ok(())))
+        .collect();
+    let would_run = |trial| !arguments.is_filtered_out(trial) && !arguments.is_ignored(trial);
+    if arguments.list || !names_only.iter().any(would_run) {
+        return libtest_mimic::run(&arguments, names_only).exit_code();
+    }
+
+    match Stage::set(&Sandbox::enter(), set_up) {
+        Ok(stage) => {
+            let trials = stories.into_iter().map(|story| stage.clone().trial(story));
+            libtest_mimic::run(&arguments, trials.collect()).exit_code()
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+struct Stage<W> {
+    world: Arc<W>,
+    cluster: Arc<Cluster>,
+    turns: RwLock<()>,
+    runtime: Runtime,
+}
+
+impl<W: Send + Sync + 'static> Stage<W> {
+    fn set(
+        sandbox: &Sandbox,
+        set_up: impl AsyncFnOnce(Arc<Cluster>) -> Result<Arc<W>>,
+    ) -> Result<Arc<Self>> {
+        let runtime = Runtime::new()?;
+        let cluster = Arc::new(runtime.block_on(Cluster::start(sandbox))?);
+        let world = runtime.block_on(cluster.while_alive(set_up(cluster.clone())))?;
+        Ok(Arc::new(Self {
+            world,
+            cluster,
+            turns: RwLock::new(()),
+            runtime,
+        }))
+    }
+
+    fn trial(self: Arc<Self>, story: Story<W>) -> Trial {
+        Trial::test(story.name, move || {
+            let (_alone, _beside_others);
+            if story.exclusive {
+                _alone = self.turns.write().unwrap_or_else(PoisonError::into_inner);
+            } else {
+                _beside_others = self.turns.read().unwrap_or_else(PoisonError::into_inner);
+            }
+            let result = self.runtime.block_on(self.cluster.while_alive(async {
+                let in_time = tokio::time::timeout(LONGEST_STORY, (story.body)(self.world.clone()));
+                in_time
+                    .await
+                    .with_context(|| format!("the story took over {LONGEST_STORY:?}"))?
+            }));
+            let logs = self.cluster.log_dir().display();
+            result.map_err(|error| format!("{error:#}\nlogs: {logs}").into())
+        })
+    }
+}

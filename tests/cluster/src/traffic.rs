@@ -1,0 +1,237 @@
+//! Constant load on one host through Traefik, and what came back.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use http::HeaderMap;
+use jiff::Timestamp;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior, timeout};
+
+use crate::addresses::TRAEFIK;
+use crate::plain_http::PlainHttp;
+use crate::wait::PATIENCE;
+
+const REQUEST_INTERVAL: Duration = Duration::from_millis(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_RUN: Duration = Duration::from_secs(15 * 60);
+/// So many good answers in a row show that Traefik has taken up the route and its endpoints.
+const STEADY_ANSWERS: usize = 30;
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub sent_at: Timestamp,
+    /// The HTTP status, or why there was none.
+    pub status: Result<u16, String>,
+    /// The image tag of the pod that answered, if one did.
+    pub version: Option<String>,
+}
+
+impl Answer {
+    pub fn is_ok(&self) -> bool {
+        self.status == Ok(200)
+    }
+}
+
+/// About 100 requests a second, until it is dropped or 15 minutes have passed.
+pub struct Traffic {
+    answers: watch::Receiver<Vec<Answer>>,
+    /// Answers to earlier requests belong to the warm-up.
+    steady_since: Timestamp,
+    load: AbortHandle,
+}
+
+impl Traffic {
+    pub(crate) async fn start(
+        runtime: &Handle,
+        host: &str,
+        mut headers: HeaderMap,
+    ) -> Result<Self> {
+        headers.insert(http::header::HOST, host.parse()?);
+        let (record, answers) = watch::channel(Vec::new());
+        let mut traffic = Self {
+            answers,
+            steady_since: Timestamp::MIN,
+            load: runtime.spawn(send_requests(headers, record)).abort_handle(),
+        };
+        let is_steady = |answers: &[Answer]| {
+            let latest = answers.last_chunk::<STEADY_ANSWERS>();
+            latest.is_some_and(|latest| latest.iter().all(Answer::is_ok))
+        };
+        traffic
+            .until(
+                &format!("{host} to be served steadily"),
+                PATIENCE,
+                is_steady,
+            )
+            .await?;
+        traffic.steady_since = Timestamp::now();
+        Ok(traffic)
+    }
+
+    /// Every answer so far, in the order of arrival.
+    pub fn answers(&self) -> Vec<Answer> {
+        self.sent_since(self.steady_since)
+    }
+
+    /// Every request so far that was not answered with 200.
+    pub fn failures(&self) -> Vec<Answer> {
+        self.answers()
+            .into_iter()
+            .filter(|answer| !answer.is_ok())
+            .collect()
+    }
+
+    /// The split of the requests sent within the last `window`.
+    pub fn recent_split(&self, window: Duration) -> Split {
+        Split::of(&self.sent_since(self.steady_since.max(Timestamp::now() - window)))
+    }
+
+    /// The split of the next `count` requests. Traefik takes up to a second to follow a route, so
+    /// after a change see [`Self::until_share`] first.
+    pub async fn next_split(&self, count: usize) -> Result<Split> {
+        let (since, known) = (Timestamp::now(), self.answers.borrow().len());
+        let enough = |answers: &[Answer]| {
+            answers[known..]
+                .iter()
+                .filter(|answer| answer.sent_at >= since)
+                .count()
+                >= count
+        };
+        let patience = PATIENCE + REQUEST_INTERVAL * u32::try_from(count)?;
+        self.until(&format!("{count} answers"), patience, enough)
+            .await?;
+        Ok(Split::of(&self.sent_since(since)[..count]))
+    }
+
+    /// Waits until `version` has `percent` of the latest 100 answers, within `tolerance` points.
+    /// Only answers that arrive after this call count.
+    pub async fn until_share(&self, version: &str, percent: f64, tolerance: f64) -> Result<()> {
+        let known = self.answers.borrow().len();
+        let is_near = |answers: &[Answer]| {
+            let latest = answers[known..].last_chunk::<100>();
+            latest.is_some_and(|latest| {
+                (Split::of(latest).percent(version) - percent).abs() <= tolerance
+            })
+        };
+        self.until(&format!("{version} to get {percent}%"), PATIENCE, is_near)
+            .await
+    }
+
+    fn sent_since(&self, since: Timestamp) -> Vec<Answer> {
+        let answers = self.answers.borrow();
+        answers
+            .iter()
+            .filter(|answer| answer.sent_at >= since)
+            .cloned()
+            .collect()
+    }
+
+    async fn until(
+        &self,
+        what: &str,
+        patience: Duration,
+        holds: impl Fn(&[Answer]) -> bool,
+    ) -> Result<()> {
+        let mut answers = self.answers.clone();
+        let waiting = async { answers.wait_for(|answers| holds(answers)).await.is_ok() };
+        match timeout(patience, waiting).await {
+            Ok(true) => Ok(()),
+            Ok(false) => {
+                bail!("the load reached its limit of {LONGEST_RUN:?} while waiting for {what}")
+            }
+            Err(_) => bail!(
+                "waited {patience:?} for {what}; lately: {}; last answer: {:?}",
+                self.recent_split(Duration::from_secs(2)),
+                self.answers().last()
+            ),
+        }
+    }
+}
+
+impl Drop for Traffic {
+    fn drop(&mut self) {
+        self.load.abort();
+    }
+}
+
+/// Does not wait for answers, so that a slow version does not slow the load.
+async fn send_requests(headers: HeaderMap, record: watch::Sender<Vec<Answer>>) {
+    let (http, end) = (PlainHttp::new(), Instant::now() + LONGEST_RUN);
+    let mut ticks = tokio::time::interval(REQUEST_INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let mut requests = JoinSet::new();
+    while ticks.tick().await < end {
+        let (http, headers, record) = (http.clone(), headers.clone(), record.clone());
+        requests.spawn(async move {
+            let answer = ask(&http, headers).await;
+            record.send_modify(|answers| answers.push(answer));
+        });
+        while requests.try_join_next().is_some() {}
+    }
+    requests.join_all().await;
+}
+
+async fn ask(http: &PlainHttp, headers: HeaderMap) -> Answer {
+    let (sent_at, url) = (Timestamp::now(), format!("http://{TRAEFIK}/"));
+    let (status, version) = match timeout(REQUEST_TIMEOUT, http.get(&url, headers)).await {
+        Ok(Ok(response)) => {
+            let version = response
+                .headers()
+                .get("X-Version")
+                .and_then(|v| v.to_str().ok());
+            (Ok(response.status().as_u16()), version.map(str::to_owned))
+        }
+        Ok(Err(error)) => (Err(format!("{error:#}")), None),
+        Err(_) => (Err(format!("no answer in {REQUEST_TIMEOUT:?}")), None),
+    };
+    Answer {
+        sent_at,
+        status,
+        version,
+    }
+}
+
+/// How a set of answers divides among versions.
+#[derive(Clone, Debug, Default)]
+pub struct Split {
+    pub total: usize,
+    /// Those that were not 200, whether or not a version answered.
+    pub failed: usize,
+    pub by_version: BTreeMap<String, usize>,
+}
+
+impl Split {
+    pub fn of(answers: &[Answer]) -> Self {
+        let mut split = Self {
+            total: answers.len(),
+            ..Self::default()
+        };
+        for answer in answers {
+            split.failed += usize::from(!answer.is_ok());
+            if let Some(version) = &answer.version {
+                *split.by_version.entry(version.clone()).or_default() += 1;
+            }
+        }
+        split
+    }
+
+    /// From 0 to 100.
+    pub fn percent(&self, version: &str) -> f64 {
+        let count = self.by_version.get(version).copied().unwrap_or(0);
+        100.0 * count as f64 / self.total.max(1) as f64
+    }
+}
+
+impl fmt::Display for Split {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for version in self.by_version.keys() {
+            write!(f, "{version} {:.1}%, ", self.percent(version))?;
+        }
+        write!(f, "{} of {} failed", self.failed, self.total)
+    }
+}
