@@ -1,1 +1,28 @@
 //! The rules of a release, as pure functions.
+//!
+//! [`decide`] turns an input into events, [`evolve`] folds events into a [`State`], and [`wanted`]
+//! says what that state asks of the cluster. Nothing here does I/O or reads a clock.
+
+mod amount;
+mod decide;
+mod event;
+mod evolve;
+mod input;
+mod narrate;
+mod plan;
+mod state;
+mod wanted;
+
+pub use amount::{Amount, InvalidAmount, Weight};
+pub use decide::decide;
+pub use event::{Event, HandBackCause, Via};
+pub use evolve::evolve;
+pub use input::{
+    Checkpoint, Command, Facts, Input, Mark, Mode, Observation, Outcome, PodCount, Problem,
+    ProblemKind, Verb, Worker, Workload,
+};
+pub use plan::{
+    Check, Ending, Pause, Plan, Route, Routing, Step, Style, Task, TaskList, Traffic, WorkloadRef,
+};
+pub use state::{Answer, Progress, Promotion, Release, Revision, Stable, Stage, State};
+pub use wanted::{Analysis, Part, Pods, Routes, Wanted, Wish, wanted};

@@ -1,0 +1,93 @@
+//! The moves that need no answer from anyone.
+
+use jiff::Timestamp;
+
+use super::after;
+use crate::{Event, Pause, Plan, Stage, State, Task, TaskList, Worker};
+
+pub(super) fn next(state: &State, now: Timestamp) -> Option<Event> {
+    let plan = state.plan.as_deref()?;
+    if state.is_halted() {
+        return None;
+    }
+    let due = state.deadline().is_some_and(|deadline| deadline <= now);
+    let step = state.running().map_or(0, |release| release.step);
+    match &state.progress.stage {
+        Stage::Between { list, next } => {
+            next_task(state, plan, *list, *next, now).or_else(|| after_list(plan, *list))
+        }
+        Stage::Working { task, .. } => due.then(|| Event::TaskCompleted {
+            task: task.clone(),
+            pod_hash: None,
+        }),
+        Stage::Routed if !plan.step(step)?.checks.is_empty() => Some(Event::ChecksStarted {
+            step,
+            checks: plan.step(step)?.checks.clone(),
+        }),
+        Stage::Routed | Stage::Checked => Some(match plan.step(step)?.pause {
+            Pause::None => after_step(plan, step),
+            pause => pause_started(step, pause, now),
+        }),
+        Stage::Paused { .. } => due.then_some(Event::PauseElapsed { step }),
+        Stage::Passed => Some(after_step(plan, step)),
+        Stage::Idle | Stage::Upgrading | Stage::Routing | Stage::Checking | Stage::Rerouted => None,
+    }
+}
+
+pub(super) fn pause_started(step: usize, pause: Pause, since: Timestamp) -> Event {
+    let until = match pause {
+        Pause::None => Some(since),
+        Pause::Seconds(seconds) => Some(after(since, seconds)),
+        Pause::UntilApproved => None,
+    };
+    Event::PauseStarted { step, until }
+}
+
+fn next_task(
+    state: &State,
+    plan: &Plan,
+    list: TaskList,
+    from: usize,
+    now: Timestamp,
+) -> Option<Event> {
+    let mut remaining = plan.tasks(list).iter().enumerate().skip(from);
+    let (index, task) = remaining.find(|(_, task)| is_needed(state, plan, task))?;
+    let drain = plan.routing.as_ref().filter(|_| *task == Task::Drain);
+    Some(Event::TaskStarted {
+        task: task.clone(),
+        index,
+        until: drain.map(|routing| after(now, routing.drain_seconds)),
+    })
+}
+
+fn is_needed(state: &State, plan: &Plan, task: &Task) -> bool {
+    let routes = &state.progress.routes;
+    match task.worker() {
+        Some(Worker::Workload | Worker::Analysis) => true,
+        _ if plan.routing.is_none() => false,
+        Some(Worker::Routing) => routes.open || routes.value.after(task) != routes.value,
+        None => state.progress.undrained,
+    }
+}
+
+fn after_list(plan: &Plan, list: TaskList) -> Option<Event> {
+    Some(match list {
+        TaskList::Setup => Event::SetupCompleted {},
+        TaskList::Opening => Event::StepStarted { step: 1 },
+        TaskList::BeforeStep(step) => Event::BatchStarted {
+            step,
+            replicas: plan.step(step)?.replicas,
+        },
+        TaskList::Ending(outcome) => Event::ReleaseEnded { outcome },
+        TaskList::Rerouting => Event::ReroutingCompleted {},
+        TaskList::Teardown => Event::TeardownCompleted {},
+    })
+}
+
+fn after_step(plan: &Plan, step: usize) -> Event {
+    if step < plan.steps.len() {
+        Event::StepStarted { step: step + 1 }
+    } else {
+        Event::PromotionStarted {}
+    }
+}

@@ -1,0 +1,67 @@
+//! Turns one input into the events that follow from it.
+
+mod advance;
+mod answer;
+mod command;
+mod observe;
+mod replan;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Event, Input, State, evolve};
+
+/// Returns every event up to the next wait, so that one append covers them. After any event, give
+/// the latest observation again: an ending that completes may let the next release start.
+pub fn decide(state: &State, input: &Input, now: Timestamp) -> Vec<Event> {
+    let mut decision = Decision {
+        state: state.clone(),
+        events: Vec::new(),
+        now,
+    };
+    match input {
+        Input::Observed(seen) => observe::observe(&mut decision, seen),
+        Input::Commanded(command) => decision.record_any(command::judge(state, command)),
+        Input::Answered {
+            worker,
+            seq,
+            outcome,
+        } => decision.record_any(answer::answered(state, *worker, *seq, outcome)),
+        Input::Wrote {
+            worker,
+            seq,
+            change,
+        } => decision.record_any(answer::wrote(state, *worker, *seq, change)),
+        Input::TimePassed => {}
+    }
+    // Deadlines pass only when they are asked about, so that a waiting abort can come first.
+    let moved = !decision.events.is_empty() || matches!(input, Input::TimePassed);
+    while moved && let Some(event) = advance::next(&decision.state, now) {
+        decision.record(event);
+    }
+    decision.events
+}
+
+/// The events so far, and the state that they lead to.
+struct Decision {
+    state: State,
+    events: Vec<Event>,
+    now: Timestamp,
+}
+
+impl Decision {
+    fn record(&mut self, event: Event) {
+        self.state = evolve(std::mem::take(&mut self.state), &event, self.now);
+        self.events.push(event);
+    }
+
+    fn record_any(&mut self, event: Option<Event>) {
+        if let Some(event) = event {
+            self.record(event);
+        }
+    }
+}
+
+fn after(start: Timestamp, seconds: u32) -> Timestamp {
+    let duration = SignedDuration::from_secs(seconds.into());
+    start.checked_add(duration).unwrap_or(Timestamp::MAX)
+}

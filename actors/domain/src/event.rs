@@ -1,0 +1,178 @@
+//! What happened. These types are the log's format: add to them, never change them.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Amount, Check, Checkpoint, Ending, Plan, PodCount, Problem, Revision, Stable, Task, Traffic,
+    Verb,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "data", rename_all_fields = "camelCase")]
+pub enum Event {
+    PlanAccepted {
+        plan: Box<Plan>,
+        by: Option<String>,
+    },
+    /// The log was lost or behind. What happened up to the checkpoint is not in it.
+    Adopted {
+        plan: Box<Plan>,
+        checkpoint: Box<Checkpoint>,
+    },
+    Blocked(Problem),
+    Unblocked {},
+    RolloutPaused {
+        by: Option<String>,
+    },
+    RolloutResumed {
+        by: Option<String>,
+    },
+    RolloutDisabled {
+        by: Option<String>,
+    },
+    RolloutDeleted {},
+
+    SetupStarted {},
+    SetupCompleted {},
+    TeardownStarted {},
+    TeardownCompleted {},
+    TaskStarted {
+        task: Task,
+        /// Its place in the plan's list, from 0.
+        index: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        until: Option<Timestamp>,
+    },
+    TaskCompleted {
+        task: Task,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pod_hash: Option<String>,
+    },
+
+    ReleaseStarted {
+        release: u32,
+        revision: Revision,
+        stable: Option<Stable>,
+        images: Vec<String>,
+        plan: Box<Plan>,
+        by: Option<String>,
+    },
+    StepStarted {
+        step: usize,
+    },
+    BatchStarted {
+        step: usize,
+        replicas: Amount,
+    },
+    BatchReady {
+        step: usize,
+        pods: PodCount,
+        pod_hash: Option<String>,
+    },
+    RoutesEnsured {
+        step: usize,
+        traffic: Traffic,
+    },
+    ChecksStarted {
+        step: usize,
+        checks: Vec<Check>,
+    },
+    ChecksPassed {
+        step: usize,
+    },
+    PauseStarted {
+        step: usize,
+        /// Absent if only an approval ends it.
+        until: Option<Timestamp>,
+    },
+    PauseElapsed {
+        step: usize,
+    },
+    StepApproved {
+        step: usize,
+        revision: Revision,
+        command: String,
+        via: Via,
+        reason: Option<String>,
+        by: String,
+    },
+    ReroutingStarted {},
+    ReroutingCompleted {},
+
+    PromotionStarted {},
+    RollbackStarted {
+        by: Option<String>,
+    },
+    ReleaseAborted {
+        command: String,
+        reason: Option<String>,
+        by: String,
+    },
+    ReleaseFailed {
+        reason: String,
+    },
+    PromotionFailed {
+        reason: String,
+    },
+    ReleaseSuperseded {
+        revision: Revision,
+        by: Option<String>,
+    },
+    HandBackStarted {
+        cause: HandBackCause,
+    },
+    ReleaseEnded {
+        outcome: Ending,
+    },
+
+    CommandRefused {
+        command: String,
+        verb: Verb,
+        why: String,
+        by: String,
+    },
+    DriftRepaired {
+        change: String,
+    },
+}
+
+impl Event {
+    /// The schema version that this code writes.
+    pub const VERSION: u32 = 1;
+
+    /// The Kubernetes user whose act this records, if it was not the controller's own.
+    pub fn user(&self) -> Option<&str> {
+        match self {
+            Event::PlanAccepted { by, .. }
+            | Event::RolloutPaused { by }
+            | Event::RolloutResumed { by }
+            | Event::RolloutDisabled { by }
+            | Event::ReleaseStarted { by, .. }
+            | Event::RollbackStarted { by }
+            | Event::ReleaseSuperseded { by, .. } => by.as_deref(),
+            Event::StepApproved { by, .. }
+            | Event::ReleaseAborted { by, .. }
+            | Event::CommandRefused { by, .. } => Some(by),
+            _ => None,
+        }
+    }
+}
+
+/// How a command arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Via {
+    ReleaseCommand,
+    /// Admission cannot stamp it, so its sender is known only by field manager.
+    StatusPatch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HandBackCause {
+    RolloutDisabled,
+    RolloutDeleted,
+    WorkloadGone,
+    HoldRemoved,
+    /// The held template is the one that serves, or nothing serves.
+    NothingToRelease,
+}

@@ -1,0 +1,308 @@
+//! Folds one event into the state. Replay and live operation share this one match.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::{
+    Answer, Ending, Event, Mode, Part, Plan, Pods, ProblemKind, Promotion, Release, Routes, Stage,
+    State, Task, TaskList, Weight, Wish, Worker,
+};
+
+pub fn evolve(mut state: State, event: &Event, at: Timestamp) -> State {
+    state.seq += 1;
+    let stage_before = state.progress.stage_seq;
+    state.apply(event, at);
+    // Adoption brings its own times.
+    let moved = state.progress.stage_seq != stage_before && !matches!(event, Event::Adopted { .. });
+    if moved && state.running().is_some() {
+        state.update(|release| release.changed_at = at);
+    }
+    state
+}
+
+impl State {
+    fn apply(&mut self, event: &Event, at: Timestamp) {
+        match event {
+            Event::PlanAccepted { plan, .. } => self.accept(plan),
+            Event::Adopted { plan, checkpoint } => {
+                self.plan = Some(Arc::new(Plan::clone(plan)));
+                self.progress = checkpoint.progress.clone();
+                self.progress.stage_seq = self.seq;
+                self.adopted = Some(checkpoint.mark.clone());
+                self.ask_again();
+            }
+            Event::Blocked(problem) => {
+                self.progress.set_up &= problem.reason != ProblemKind::WorkloadMissing;
+                self.problem = Some(problem.clone());
+            }
+            Event::Unblocked {} => self.problem = None,
+            Event::RolloutPaused { .. } => self.mode = Mode::Paused,
+            Event::RolloutResumed { .. } => self.mode = Mode::Active,
+            Event::RolloutDisabled { .. } => self.mode = Mode::Disabled,
+            Event::RolloutDeleted {} => self.mode = Mode::Deleted,
+
+            Event::SetupStarted {} => self.begin(TaskList::Setup),
+            Event::SetupCompleted {} => self.rest(true),
+            Event::TeardownStarted {} => self.begin(TaskList::Teardown),
+            Event::TeardownCompleted {} => {
+                self.progress.routes = Wish::default();
+                self.rest(false);
+            }
+            Event::TaskStarted { task, index, until } => self.start(task, *index, *until),
+            Event::TaskCompleted { task, pod_hash } => self.complete(task, pod_hash),
+
+            Event::ReleaseStarted {
+                release,
+                revision,
+                stable,
+                plan,
+                ..
+            } => {
+                self.plan = Some(Arc::new(Plan::clone(plan)));
+                self.progress.release = Some(Release {
+                    number: *release,
+                    revision: revision.clone(),
+                    stable: stable.clone(),
+                    pod_hash: None,
+                    step: 0,
+                    required_pods: 0,
+                    promotion: Promotion::NotStarted,
+                    ending: None,
+                    reason: None,
+                    started_at: at,
+                    changed_at: at,
+                    ended_at: None,
+                });
+                self.begin(TaskList::Opening);
+            }
+            Event::StepStarted { step } => {
+                self.update(|release| release.step = *step);
+                // A step that starts over must not go on to a weight that the plan has dropped.
+                if self.progress.routes.open {
+                    self.freeze_routes();
+                }
+                self.begin(TaskList::BeforeStep(*step));
+            }
+            Event::BatchStarted { replicas, .. } => {
+                self.wish_pods(Some(Pods::Batch(*replicas)));
+                self.enter(Stage::Upgrading);
+            }
+            Event::BatchReady {
+                step,
+                pods,
+                pod_hash,
+            } => {
+                self.progress.pods.open = false;
+                self.learn(pod_hash);
+                self.update(|release| release.required_pods = pods.required);
+                self.route(*step);
+            }
+            Event::RoutesEnsured { .. } => {
+                self.confirm_routes();
+                self.enter(Stage::Routed);
+            }
+            Event::ChecksStarted { .. } => self.enter(Stage::Checking),
+            Event::ChecksPassed { .. } => self.enter(Stage::Checked),
+            Event::PauseStarted { until, .. } => {
+                // An edited pause keeps its beginning.
+                let since = match self.progress.stage {
+                    Stage::Paused { since, .. } => since,
+                    _ => at,
+                };
+                let until = *until;
+                self.enter(Stage::Paused { since, until });
+            }
+            Event::PauseElapsed { .. } => self.enter(Stage::Passed),
+            Event::StepApproved { command, .. } => {
+                self.remember(command, None);
+                self.enter(Stage::Passed);
+            }
+            Event::ReroutingStarted {} => {
+                self.freeze_routes();
+                self.begin(TaskList::Rerouting);
+            }
+            Event::ReroutingCompleted {} => self.enter(Stage::Rerouted),
+
+            Event::PromotionStarted {} => self.end(Ending::Promoted, None),
+            Event::RollbackStarted { .. } => {
+                self.end(Ending::RolledBack, Some("the stable template was put back"));
+            }
+            Event::ReleaseAborted {
+                command,
+                reason,
+                by,
+            } => {
+                self.remember(command, None);
+                let reason = reason.as_ref().map(|text| format!(": {text}"));
+                let reason = format!("aborted by {by}{}", reason.unwrap_or_default());
+                self.end(Ending::Aborted, Some(&reason));
+            }
+            Event::ReleaseFailed { reason } => self.end(Ending::Failed, Some(reason)),
+            Event::PromotionFailed { reason } => self.end(Ending::PromotionFailed, Some(reason)),
+            Event::ReleaseSuperseded { revision, .. } => {
+                let reason = format!("revision {revision} arrived");
+                self.end(Ending::Superseded, Some(&reason));
+            }
+            Event::HandBackStarted { cause } => {
+                self.end(Ending::HandedBack, Some(&cause.to_string()));
+            }
+            Event::ReleaseEnded { .. } => {
+                self.update(|release| release.ended_at = Some(at));
+                self.rest(self.progress.set_up);
+            }
+
+            Event::CommandRefused { command, why, .. } => self.remember(command, Some(why)),
+            Event::DriftRepaired { .. } => {}
+        }
+    }
+
+    fn accept(&mut self, plan: &Plan) {
+        let old = self.plan.replace(Arc::new(plan.clone()));
+        if old.is_some_and(|old| old.workload != plan.workload) {
+            self.rest(false);
+        }
+        self.ask_again();
+    }
+
+    /// Answers given under another plan or log no longer count.
+    fn ask_again(&mut self) {
+        self.progress.pods.seq = self.seq;
+        self.progress.routes.seq = self.seq;
+    }
+
+    fn enter(&mut self, stage: Stage) {
+        self.progress.stage = stage;
+        self.progress.stage_seq = self.seq;
+    }
+
+    fn begin(&mut self, list: TaskList) {
+        self.enter(Stage::Between { list, next: 0 });
+    }
+
+    fn rest(&mut self, set_up: bool) {
+        self.progress.set_up = set_up;
+        self.wish_pods(set_up.then_some(Pods::Established));
+        self.progress.pods.open = false;
+        self.enter(Stage::Idle);
+    }
+
+    fn start(&mut self, task: &Task, index: usize, until: Option<Timestamp>) {
+        let Some(list) = self.progress.stage.list() else {
+            return;
+        };
+        match task.worker() {
+            Some(Worker::Workload) => self.wish_pods(task.pods()),
+            Some(Worker::Routing) => self.wish_routes(self.progress.routes.value.after(task)),
+            Some(Worker::Analysis) | None => {}
+        }
+        if *task == Task::Promote {
+            self.update(|release| release.promotion = Promotion::Started);
+        }
+        let task = task.clone();
+        self.enter(Stage::Working {
+            list,
+            index,
+            task,
+            until,
+        });
+    }
+
+    fn complete(&mut self, task: &Task, pod_hash: &Option<String>) {
+        match task.worker() {
+            Some(Worker::Workload) => self.progress.pods.open = false,
+            Some(Worker::Routing) => self.confirm_routes(),
+            Some(Worker::Analysis) => {}
+            None => self.progress.undrained = false,
+        }
+        self.learn(pod_hash);
+        if *task == Task::Promote {
+            self.update(|release| release.promotion = Promotion::Done);
+        }
+        if let Stage::Working { list, index, .. } = self.progress.stage {
+            let next = index.saturating_add(1);
+            self.enter(Stage::Between { list, next });
+        }
+    }
+
+    fn route(&mut self, step: usize) {
+        let plan = self.plan.as_ref();
+        match plan.and_then(|plan| plan.traffic_at(step)).cloned() {
+            Some(traffic) => {
+                self.wish_routes(self.progress.routes.value.with(traffic));
+                self.enter(Stage::Routing);
+            }
+            None => self.enter(Stage::Routed),
+        }
+    }
+
+    fn end(&mut self, ending: Ending, reason: Option<&str>) {
+        self.update(|release| {
+            release.ending = Some(ending);
+            release.reason = reason.map(str::to_owned);
+            release.ended_at = None;
+        });
+        // What was still being built may never be: the ending must not wait for it.
+        if ending != Ending::Promoted {
+            self.wish_pods(None);
+            self.freeze_routes();
+        }
+        self.begin(TaskList::Ending(ending));
+    }
+
+    fn confirm_routes(&mut self) {
+        self.progress.routes.open = false;
+        match &self.progress.routes.value.traffic {
+            Part::Present(traffic) => self.progress.weight = traffic.weight,
+            Part::Absent => self.progress.weight = Weight::NONE,
+            Part::AsItIs => {}
+        }
+    }
+
+    fn freeze_routes(&mut self) {
+        let frozen = self.progress.routes.value.frozen();
+        if frozen != self.progress.routes.value {
+            self.wish_routes(frozen);
+        }
+    }
+
+    fn wish_pods(&mut self, value: Option<Pods>) {
+        self.progress.pods = self.wish(value);
+    }
+
+    fn wish_routes(&mut self, value: Routes) {
+        let moves = value.traffic != self.progress.routes.value.traffic;
+        self.progress.undrained |= moves && value.traffic != Part::AsItIs;
+        self.progress.routes = self.wish(value);
+    }
+
+    fn wish<T>(&self, value: T) -> Wish<T> {
+        Wish {
+            seq: self.seq,
+            value,
+            open: true,
+        }
+    }
+
+    fn update(&mut self, change: impl FnOnce(&mut Release)) {
+        if let Some(release) = &mut self.progress.release {
+            change(release);
+        }
+    }
+
+    fn learn(&mut self, pod_hash: &Option<String>) {
+        if pod_hash.is_some() {
+            self.update(|release| release.pod_hash = pod_hash.clone());
+        }
+    }
+
+    fn remember(&mut self, command: &str, refusal: Option<&String>) {
+        if self.answers.len() == State::REMEMBERED_COMMANDS {
+            self.answers.pop_front();
+        }
+        self.answers.push_back(Answer {
+            command: command.to_owned(),
+            refusal: refusal.cloned(),
+        });
+    }
+}

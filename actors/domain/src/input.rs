@@ -1,0 +1,169 @@
+//! What the machine is told. Any input may be repeated: only news makes an event.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Plan, Progress, Revision, Stable, Via};
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Observed(Box<Observation>),
+    Commanded(Command),
+    /// A reacting actor's answer to the wish with this `seq`.
+    Answered {
+        worker: Worker,
+        seq: u64,
+        outcome: Outcome,
+    },
+    /// A reacting actor changed an object for the wish with this `seq`.
+    Wrote {
+        worker: Worker,
+        seq: u64,
+        change: String,
+    },
+    TimePassed,
+}
+
+/// What Kubernetes holds for one rollout, at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    /// Absent if the spec is invalid.
+    pub plan: Option<Plan>,
+    pub mode: Mode,
+    pub edited_by: Option<String>,
+    pub workload: Option<Workload>,
+    pub problem: Option<Problem>,
+    /// The object's checkpoint, if it comes from another log or is ahead of this one.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    #[default]
+    Active,
+    Paused,
+    Disabled,
+    Deleted,
+}
+
+impl Mode {
+    pub fn lets_go(self) -> bool {
+        matches!(self, Mode::Disabled | Mode::Deleted)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    /// The revision of its template.
+    pub revision: Revision,
+    /// That revision is kept from serving until it is released.
+    pub held: bool,
+    /// What serves now.
+    pub stable: Option<Stable>,
+    pub images: Vec<String>,
+    pub changed_by: Option<String>,
+}
+
+/// Something that only a user can mend. No step advances meanwhile; endings do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    pub reason: ProblemKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ProblemKind {
+    InvalidPlan,
+    WorkloadMissing,
+    WorkloadUnusable,
+    ServiceMissing,
+    ServiceUnusable,
+    RouteMissing,
+    RouteUnusable,
+}
+
+impl ProblemKind {
+    pub fn because(self, message: impl Into<String>) -> Problem {
+        Problem {
+            reason: self,
+            message: message.into(),
+        }
+    }
+}
+
+/// A place in a log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub log: String,
+    pub seq: u64,
+}
+
+/// Enough to go on from the same place without the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    #[serde(flatten)]
+    pub mark: Mark,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Command {
+    /// A command is recorded once for each id.
+    pub id: String,
+    pub verb: Verb,
+    pub revision: Option<Revision>,
+    pub step: Option<usize>,
+    pub reason: Option<String>,
+    pub by: String,
+    pub via: Via,
+    /// Why the sender cannot have meant what it would do now.
+    pub objection: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verb {
+    Approve,
+    Abort,
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Verb::Approve => "approve",
+            Verb::Abort => "abort",
+        })
+    }
+}
+
+/// The actors that react to events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Worker {
+    Workload,
+    Routing,
+    Analysis,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done(Facts),
+    NotYet(String),
+    Failed(String),
+}
+
+/// What a driver learned on the way.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Facts {
+    /// The label value that tells new pods from old ones.
+    pub pod_hash: Option<String>,
+    pub pods: PodCount,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodCount {
+    pub wanted: u32,
+    /// `wanted`, less the plan's tolerance.
+    pub required: u32,
+    pub ready: u32,
+}

@@ -1,0 +1,165 @@
+//! Events in words, for people: Kubernetes Events, status and `history` share them.
+
+use std::fmt;
+
+use crate::{Ending, Event, HandBackCause, Plan, Task, Via};
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Event::PlanAccepted { plan, .. } => write!(f, "Accepted a plan {}", outline(plan)),
+            Event::Adopted { checkpoint, .. } => write!(
+                f,
+                "Went on from the object's checkpoint: events up to {} of log {} are not all here",
+                checkpoint.mark.seq, checkpoint.mark.log
+            ),
+            Event::Blocked(problem) => f.write_str(&problem.message),
+            Event::Unblocked {} => f.write_str("Nothing blocks the rollout any more"),
+            Event::RolloutPaused { .. } => f.write_str("The rollout was paused"),
+            Event::RolloutResumed { .. } => f.write_str("The rollout was resumed"),
+            Event::RolloutDisabled { .. } => f.write_str("The rollout was disabled"),
+            Event::RolloutDeleted {} => f.write_str("The rollout was deleted"),
+            Event::SetupStarted {} => f.write_str("Setting up"),
+            Event::SetupCompleted {} => f.write_str("Ready for a release"),
+            Event::TeardownStarted {} => f.write_str("Undoing the set-up"),
+            Event::TeardownCompleted {} => f.write_str("The workload is no longer managed"),
+            Event::TaskStarted { task, until, .. } => match until {
+                Some(until) => write!(f, "Started to {task}, until {until:.0}"),
+                None => write!(f, "Started to {task}"),
+            },
+            Event::TaskCompleted { task, .. } => write!(f, "Done: {task}"),
+            Event::ReleaseStarted {
+                revision,
+                images,
+                plan,
+                ..
+            } => write!(
+                f,
+                "Releasing revision {revision} ({}) {}",
+                images.join(", "),
+                outline(plan)
+            ),
+            Event::StepStarted { step } => write!(f, "Step {step} started"),
+            Event::BatchStarted { step, replicas } => {
+                write!(f, "Step {step}: bringing new pods to {replicas}")
+            }
+            Event::BatchReady { step, pods, .. } => write!(
+                f,
+                "Step {step}: {} of {} new pods are ready",
+                pods.ready, pods.wanted
+            ),
+            Event::RoutesEnsured { step, traffic } => write!(
+                f,
+                "Step {step}: {} of traffic goes to the new version",
+                traffic.weight
+            ),
+            Event::ChecksStarted { step, checks } => {
+                let names: Vec<_> = checks.iter().map(|check| check.name.as_str()).collect();
+                write!(f, "Step {step}: checking {}", names.join(", "))
+            }
+            Event::ChecksPassed { step } => write!(f, "Step {step}: the checks passed"),
+            Event::PauseStarted { step, until } => match until {
+                Some(until) => write!(f, "Step {step}: paused until {until:.0}"),
+                None => write!(f, "Step {step}: waiting for approval"),
+            },
+            Event::PauseElapsed { step } => write!(f, "Step {step}: the pause is over"),
+            Event::StepApproved {
+                step,
+                via,
+                reason,
+                by,
+                ..
+            } => match via {
+                Via::ReleaseCommand => write!(f, "Step {step}: approved by {by}{}", tail(reason)),
+                Via::StatusPatch => write!(f, "Step {step}: approved by a status patch from {by}"),
+            },
+            Event::ReroutingStarted {} => {
+                f.write_str("The plan's routing changed: undoing the old")
+            }
+            Event::ReroutingCompleted {} => f.write_str("The old routing is undone"),
+            Event::PromotionStarted {} => f.write_str("Every step passed: promoting"),
+            Event::RollbackStarted { .. } => {
+                f.write_str("Rolling back: the stable template was put back")
+            }
+            Event::ReleaseAborted { reason, by, .. } => {
+                write!(f, "Aborted by {by}{}", tail(reason))
+            }
+            Event::ReleaseFailed { reason } => write!(f, "The release failed: {reason}"),
+            Event::PromotionFailed { reason } => write!(f, "The promotion failed: {reason}"),
+            Event::ReleaseSuperseded { revision, .. } => {
+                write!(f, "Revision {revision} arrived: ending this release")
+            }
+            Event::HandBackStarted { cause } => {
+                write!(f, "Handing the workload back, ungated: {cause}")
+            }
+            Event::ReleaseEnded { outcome } => write!(f, "The release ended: {outcome}"),
+            Event::CommandRefused { verb, why, by, .. } => {
+                write!(f, "Refused to {verb} for {by}: {why}")
+            }
+            Event::DriftRepaired { change } => write!(f, "Kept to the plan: {change}"),
+        }
+    }
+}
+
+fn outline(plan: &Plan) -> String {
+    let (workload, steps) = (&plan.workload, plan.steps.len());
+    let plural = if steps == 1 { "" } else { "s" };
+    format!(
+        "for {} {} in {steps} step{plural}",
+        workload.kind, workload.name
+    )
+}
+
+fn tail(reason: &Option<String>) -> String {
+    let reason = reason.as_ref();
+    reason.map(|text| format!(": {text}")).unwrap_or_default()
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Task::Gate(check) => return write!(f, "pass the gate {}", check.name),
+            Task::ShiftTraffic(weight) => {
+                return write!(f, "send {weight} of traffic to the new version");
+            }
+            Task::Establish => "put the workload under management",
+            Task::Prepare => "claim the workload",
+            Task::Promote => "make the new revision stable",
+            Task::Retreat => "take the new pods away",
+            Task::CleanUp => "clean up, keeping the workload held",
+            Task::Finalize => "clean up and release the workload",
+            Task::PinStableService => "pin the stable Service to the old pods",
+            Task::UnpinStableService => "unpin the stable Service",
+            Task::CreateCanaryService => "create the canary Service",
+            Task::RemoveCanaryService => "remove the canary Service",
+            Task::RestoreRoutes => "restore the routes",
+            Task::Drain => "let the proxies drain",
+        })
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Ending::Promoted => "promoted",
+            Ending::RolledBack => "rolled back",
+            Ending::Aborted => "aborted",
+            Ending::Failed => "failed",
+            Ending::PromotionFailed => "promotion failed",
+            Ending::Superseded => "superseded",
+            Ending::HandedBack => "handed back",
+        })
+    }
+}
+
+impl fmt::Display for HandBackCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            HandBackCause::RolloutDisabled => "the rollout was disabled",
+            HandBackCause::RolloutDeleted => "the rollout was deleted",
+            HandBackCause::WorkloadGone => "the workload was deleted",
+            HandBackCause::HoldRemoved => "the hold on the workload was removed",
+            HandBackCause::NothingToRelease => "no other revision is serving",
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! What a release is to do. Every API and strategy is translated into a [`Plan`].
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Amount, Weight};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub workload: WorkloadRef,
+    pub style: Style,
+    /// Without it, tasks that concern Services and routes are passed over.
+    pub routing: Option<Routing>,
+    /// How many new pods may be unready in a batch that counts as ready.
+    pub tolerance: Amount,
+    /// Builds what exists at rest.
+    pub setup: Vec<Task>,
+    /// Starts each release.
+    pub opening: Vec<Task>,
+    pub steps: Vec<Step>,
+    pub endings: BTreeMap<Ending, Vec<Task>>,
+    /// Leaves the old routes when the plan moves to other ones mid-release.
+    pub rerouting: Vec<Task>,
+    /// Undoes the set-up when the rollout is disabled or deleted.
+    pub teardown: Vec<Task>,
+}
+
+impl Plan {
+    /// Steps are numbered from 1.
+    pub fn step(&self, number: usize) -> Option<&Step> {
+        self.steps.get(number.checked_sub(1)?)
+    }
+
+    /// The traffic in force during a step. A step that names none keeps the previous one's.
+    pub fn traffic_at(&self, number: usize) -> Option<&Traffic> {
+        self.routing.as_ref()?;
+        let so_far = self.steps.iter().take(number);
+        so_far.rev().find_map(|step| step.traffic.as_ref())
+    }
+
+    pub fn tasks(&self, list: TaskList) -> &[Task] {
+        match list {
+            TaskList::Setup => &self.setup,
+            TaskList::Opening => &self.opening,
+            TaskList::BeforeStep(number) => self.step(number).map_or(&[], |step| &step.before),
+            TaskList::Ending(ending) => self.endings.get(&ending).map_or(&[], Vec::as_slice),
+            TaskList::Rerouting => &self.rerouting,
+            TaskList::Teardown => &self.teardown,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadRef {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+}
+
+/// Where new pods run. It selects the workload driver; the machine never looks at it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Style {
+    /// In a temporary copy of the workload.
+    Canary,
+    /// In the workload, replacing old pods.
+    Partition,
+    /// In the workload, beside all the old pods.
+    BlueGreen,
+    /// In the workload, while a permanent copy serves the stable version.
+    Primary,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Routing {
+    pub stable_service: String,
+    pub canary_service: String,
+    pub routes: Vec<Route>,
+    /// How long a proxy may go on using a backend that no route names.
+    pub drain_seconds: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+pub enum Route {
+    #[serde(rename = "HTTPRoute")]
+    HttpRoute { name: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub before: Vec<Task>,
+    pub replicas: Amount,
+    pub traffic: Option<Traffic>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    pub pause: Pause,
+}
+
+/// The requests that go to the new version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub weight: Weight,
+}
+
+/// A metric or a hook. Its definition can hold secrets, so the log has only its name and digest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub digest: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Pause {
+    None,
+    Seconds(u32),
+    UntilApproved,
+}
+
+/// One change to what is wanted, done when the actor concerned confirms it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Task {
+    /// Waits until the check passes.
+    Gate(Check),
+    Establish,
+    Prepare,
+    Promote,
+    Retreat,
+    /// Removes what the release created. The workload stays held.
+    CleanUp,
+    /// Removes what the release created, and lets the workload go.
+    Finalize,
+    /// Keeps new pods out of the stable Service.
+    PinStableService,
+    UnpinStableService,
+    CreateCanaryService,
+    RemoveCanaryService,
+    ShiftTraffic(Weight),
+    RestoreRoutes,
+    /// Waits out the drain time, if traffic has moved since the last drain.
+    Drain,
+}
+
+/// The ways in which a release ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Ending {
+    Promoted,
+    /// The workload got its stable template back.
+    RolledBack,
+    Aborted,
+    /// A check or a batch failed.
+    Failed,
+    /// The revision passed, but could not be made stable.
+    PromotionFailed,
+    /// A newer revision arrived.
+    Superseded,
+    /// The workload goes on without us.
+    HandedBack,
+}
+
+impl Ending {
+    /// Whether the workload still carries a revision that must not ship.
+    pub fn keeps_hold(self) -> bool {
+        self.rejects_revision() || self == Ending::Superseded
+    }
+
+    /// Whether the same revision stays unreleased afterwards.
+    pub fn rejects_revision(self) -> bool {
+        matches!(
+            self,
+            Ending::Aborted | Ending::Failed | Ending::PromotionFailed
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TaskList {
+    Setup,
+    Opening,
+    BeforeStep(usize),
+    Ending(Ending),
+    Rerouting,
+    Teardown,
+}

@@ -1,0 +1,205 @@
+//! Where a rollout stands: the fold of its events.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Ending, Mark, Mode, Plan, Pods, Problem, Routes, Task, TaskList, Weight, Wish, Worker,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    /// The number of events folded so far.
+    pub seq: u64,
+    pub plan: Option<Arc<Plan>>,
+    pub mode: Mode,
+    pub problem: Option<Problem>,
+    pub progress: Progress,
+    /// The checkpoint last adopted, which stays on the object until status is next written.
+    pub adopted: Option<Mark>,
+    /// The newest commands, oldest first.
+    pub answers: VecDeque<Answer>,
+}
+
+/// The part of the state that cannot be read off the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    pub set_up: bool,
+    /// The running release, or else the last one.
+    pub release: Option<Release>,
+    pub stage: Stage,
+    /// The event that entered the stage.
+    pub stage_seq: u64,
+    pub pods: Wish<Option<Pods>>,
+    pub routes: Wish<Routes>,
+    /// The new version's share of traffic, as last confirmed.
+    pub weight: Weight,
+    /// Traffic has moved since the last drain.
+    pub undrained: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    #[default]
+    Idle,
+    /// Before the task at `next`, or at the end of the list.
+    Between {
+        list: TaskList,
+        next: usize,
+    },
+    Working {
+        list: TaskList,
+        index: usize,
+        task: Task,
+        until: Option<Timestamp>,
+    },
+    Upgrading,
+    Routing,
+    Routed,
+    Checking,
+    Checked,
+    Paused {
+        since: Timestamp,
+        until: Option<Timestamp>,
+    },
+    Passed,
+    /// The old routes are left, and the new plan can be taken.
+    Rerouted,
+}
+
+impl Stage {
+    pub fn list(&self) -> Option<TaskList> {
+        match self {
+            Stage::Between { list, .. } | Stage::Working { list, .. } => Some(*list),
+            _ => None,
+        }
+    }
+
+    /// Whose answer ends this stage.
+    pub fn awaits(&self) -> Option<Worker> {
+        match self {
+            Stage::Working { task, .. } => task.worker(),
+            Stage::Upgrading => Some(Worker::Workload),
+            Stage::Routing => Some(Worker::Routing),
+            Stage::Checking => Some(Worker::Analysis),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Release {
+    /// Counts the rollout's releases from 1.
+    pub number: u32,
+    pub revision: Revision,
+    pub stable: Option<Stable>,
+    pub pod_hash: Option<String>,
+    /// The step reached; 0 before the first.
+    pub step: usize,
+    /// The ready pods that the last ready batch had to have.
+    pub required_pods: u32,
+    pub promotion: Promotion,
+    pub ending: Option<Ending>,
+    /// Why it takes that ending.
+    pub reason: Option<String>,
+    pub started_at: Timestamp,
+    pub changed_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl Release {
+    pub fn is_stable(&self, revision: &Revision) -> bool {
+        self.stable.as_ref().map(|stable| &stable.revision) == Some(revision)
+    }
+}
+
+/// How far the workload itself has been moved to the release's revision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Promotion {
+    NotStarted,
+    Started,
+    Done,
+}
+
+/// Our own identity of a pod template.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision(pub String);
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stable {
+    pub revision: Revision,
+    /// The label value that Kubernetes gave its pods.
+    pub pod_hash: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub command: String,
+    pub refusal: Option<String>,
+}
+
+impl State {
+    /// How many commands the state remembers. Fewer than this may await their answer at a time.
+    pub const REMEMBERED_COMMANDS: usize = 32;
+
+    /// The release that has started and not ended.
+    pub fn running(&self) -> Option<&Release> {
+        let release = self.progress.release.as_ref();
+        release.filter(|release| release.ended_at.is_none())
+    }
+
+    /// Whether the plan's workload is ours for now: mid-release, or held after one.
+    pub fn has_claim(&self) -> bool {
+        self.progress.release.as_ref().is_some_and(|release| {
+            release.ended_at.is_none() || release.ending.is_some_and(Ending::keeps_hold)
+        })
+    }
+
+    /// Whether everything is undone, so that the object may go.
+    pub fn has_let_go(&self) -> bool {
+        self.mode.lets_go() && self.progress.stage == Stage::Idle && !self.progress.set_up
+    }
+
+    /// Whether the release may not move towards more pods or traffic.
+    pub fn is_halted(&self) -> bool {
+        let going_forward = self.running().is_some_and(|r| r.ending.is_none())
+            && self.progress.stage.list() != Some(TaskList::Rerouting);
+        going_forward && (self.problem.is_some() || self.mode != Mode::Active)
+    }
+
+    /// When time alone will next make an event.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        match self.progress.stage {
+            Stage::Working { until, .. } | Stage::Paused { until, .. } if !self.is_halted() => {
+                until
+            }
+            _ => None,
+        }
+    }
+
+    /// The `seq` that a worker's answer must name to count.
+    pub fn wish_seq(&self, worker: Worker) -> u64 {
+        match worker {
+            Worker::Workload => self.progress.pods.seq,
+            Worker::Routing => self.progress.routes.seq,
+            Worker::Analysis => self.progress.stage_seq,
+        }
+    }
+
+    pub fn answer_to(&self, command: &str) -> Option<&Answer> {
+        self.answers.iter().find(|answer| answer.command == command)
+    }
+}

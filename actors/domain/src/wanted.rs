@@ -1,0 +1,158 @@
+//! What a state asks of the cluster. Wishes are absolute, so repeating one is harmless.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Amount, Check, Plan, Release, Stage, State, Task, Traffic, Worker};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wanted {
+    pub plan: Arc<Plan>,
+    pub release: Option<Release>,
+    /// An actor with no wish leaves its objects alone.
+    pub pods: Option<Wish<Pods>>,
+    pub routes: Option<Wish<Routes>>,
+    pub analysis: Option<Wish<Analysis>>,
+    /// Traffic has moved since the last drain, so proxies may be behind the routes.
+    pub undrained: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wish<T> {
+    /// The event that made the wish. An answer to any other `seq` is stale.
+    pub seq: u64,
+    pub value: T,
+    /// Not yet confirmed. Once it has been, a further write for it is a repair.
+    pub open: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pods {
+    Established,
+    Prepared,
+    Batch(Amount),
+    Promoted,
+    Retreated,
+    CleanedUp,
+    Finalized,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Routes {
+    pub pin: Part<()>,
+    pub canary_service: Part<()>,
+    pub traffic: Part<Traffic>,
+}
+
+/// One of our changes to the network.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Part<T> {
+    #[default]
+    Absent,
+    Present(T),
+    /// Neither built nor undone: an ending will get to it, and must not wait for it.
+    AsItIs,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Analysis {
+    Gate(Check),
+    Checks(Vec<Check>),
+}
+
+pub fn wanted(state: &State) -> Option<Wanted> {
+    let plan = state.plan.clone()?;
+    let progress = &state.progress;
+    let pods = progress.pods.value.map(|value| Wish {
+        seq: progress.pods.seq,
+        value,
+        open: progress.pods.open,
+    });
+    let routes_concern_us = progress.routes.value != Routes::default()
+        || progress.stage.awaits() == Some(Worker::Routing);
+    let step = state.running().and_then(|release| plan.step(release.step));
+    let analysis = match &progress.stage {
+        Stage::Working {
+            task: Task::Gate(check),
+            ..
+        } => Some(Analysis::Gate(check.clone())),
+        Stage::Checking => step.map(|step| Analysis::Checks(step.checks.clone())),
+        _ => None,
+    };
+    Some(Wanted {
+        release: progress.release.clone(),
+        pods,
+        routes: routes_concern_us.then(|| progress.routes.clone()),
+        analysis: analysis.map(|value| Wish {
+            seq: progress.stage_seq,
+            value,
+            open: true,
+        }),
+        undrained: progress.undrained,
+        plan,
+    })
+}
+
+impl Task {
+    pub(crate) fn worker(&self) -> Option<Worker> {
+        match self {
+            Task::Drain => None,
+            Task::Gate(_) => Some(Worker::Analysis),
+            _ if self.pods().is_some() => Some(Worker::Workload),
+            _ => Some(Worker::Routing),
+        }
+    }
+
+    pub(crate) fn pods(&self) -> Option<Pods> {
+        match self {
+            Task::Establish => Some(Pods::Established),
+            Task::Prepare => Some(Pods::Prepared),
+            Task::Promote => Some(Pods::Promoted),
+            Task::Retreat => Some(Pods::Retreated),
+            Task::CleanUp => Some(Pods::CleanedUp),
+            Task::Finalize => Some(Pods::Finalized),
+            _ => None,
+        }
+    }
+}
+
+impl Routes {
+    /// These routes, changed by a task.
+    pub(crate) fn after(&self, task: &Task) -> Routes {
+        let mut routes = self.clone();
+        match task {
+            Task::PinStableService => routes.pin = Part::Present(()),
+            Task::UnpinStableService => routes.pin = Part::Absent,
+            Task::CreateCanaryService => routes.canary_service = Part::Present(()),
+            Task::RemoveCanaryService => routes.canary_service = Part::Absent,
+            Task::ShiftTraffic(weight) => return self.with(Traffic { weight: *weight }),
+            Task::RestoreRoutes => routes.traffic = Part::Absent,
+            _ => {}
+        }
+        routes
+    }
+
+    pub(crate) fn with(&self, traffic: Traffic) -> Routes {
+        Routes {
+            pin: self.pin.clone(),
+            canary_service: Part::Present(()),
+            traffic: Part::Present(traffic),
+        }
+    }
+
+    pub(crate) fn frozen(&self) -> Routes {
+        fn freeze<T>(part: &Part<T>) -> Part<T> {
+            match part {
+                Part::Absent => Part::Absent,
+                Part::Present(_) | Part::AsItIs => Part::AsItIs,
+            }
+        }
+        Routes {
+            pin: freeze(&self.pin),
+            canary_service: freeze(&self.canary_service),
+            traffic: freeze(&self.traffic),
+        }
+    }
+}
