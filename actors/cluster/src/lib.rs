@@ -1,1 +1,29 @@
-//! Kubernetes types, shared watches and the guarded writer.
+//! Everything that knows Kubernetes and is shared between the actors: the API types and their
+//! translation, the caches and the watches that feed them, and the one guarded writer.
+
+mod cache;
+pub mod command;
+mod crds;
+pub mod deployment;
+pub mod json;
+mod kind;
+pub mod kruise;
+pub mod names;
+mod object;
+pub mod reactor;
+mod retry;
+pub mod role;
+mod sighting;
+mod watch;
+mod write;
+mod writer;
+
+pub use cache::{Cache, Reader, View};
+pub use crds::crds;
+pub use kind::Kind;
+pub use object::{Object, Owner};
+pub use retry::Backoff;
+pub use sighting::Sighting;
+pub use watch::watch;
+pub use write::{Action, Write};
+pub use writer::{WriteError, Writer};

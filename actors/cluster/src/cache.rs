@@ -1,0 +1,256 @@
+//! What the watches have seen, shared by every actor.
+//!
+//! A [`Reader`] is woken when anything that it last read changes, appears or goes. Nobody lists
+//! their dependencies, and a burst of changes is one wake-up.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::Stream;
+use tokio::sync::Notify;
+
+use crate::{Kind, Object};
+
+#[derive(Clone, Default)]
+pub struct Cache(Arc<Mutex<Shelves>>);
+
+/// Kind, namespace, and a name or a parent.
+type Key = (Kind, String, String);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Interest {
+    Object(Key),
+    Children(Key),
+    /// Any object of the kind appearing, going or being re-created.
+    Membership(Kind),
+}
+
+#[derive(Default)]
+struct Shelves {
+    objects: BTreeMap<Key, Object>,
+    children: HashMap<Key, BTreeSet<String>>,
+    readers: HashMap<Interest, Vec<Arc<Notify>>>,
+}
+
+fn key(kind: Kind, namespace: &str, name: &str) -> Key {
+    (kind, namespace.to_owned(), name.to_owned())
+}
+
+impl Cache {
+    pub fn reader(&self) -> Reader {
+        Reader {
+            cache: self.clone(),
+            wake: Arc::default(),
+            interests: Mutex::default(),
+        }
+    }
+
+    pub fn insert(&self, kind: Kind, object: Object) {
+        let key = key(kind, object.namespace(), object.name());
+        self.lock().put(key, Some(object));
+    }
+
+    pub fn remove(&self, kind: Kind, namespace: &str, name: &str) {
+        self.lock().put(key(kind, namespace, name), None);
+    }
+
+    /// Swaps in a full listing at once, so that nobody sees half of one.
+    pub fn replace(&self, kind: Kind, objects: Vec<Object>) {
+        let mut shelves = self.lock();
+        let mut gone: HashSet<_> = shelves.of(kind).map(|(key, _)| key.clone()).collect();
+        for object in objects {
+            let key = key(kind, object.namespace(), object.name());
+            gone.remove(&key);
+            shelves.put(key, Some(object));
+        }
+        for key in gone {
+            shelves.put(key, None);
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Shelves> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Shelves {
+    fn of(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Object)> {
+        let from_first = self.objects.range(key(kind, "", "")..);
+        from_first.take_while(move |(key, _)| key.0 == kind)
+    }
+
+    fn put(&mut self, at: Key, new: Option<Object>) {
+        let old = match &new {
+            Some(object) => self.objects.insert(at.clone(), object.clone()),
+            None => self.objects.remove(&at),
+        };
+        if old == new {
+            return;
+        }
+        let (kind, namespace, name) = &at;
+        let parent = |object: &Option<Object>| {
+            let parent = kind.parent_of(object.as_ref()?)?;
+            Some(key(*kind, namespace, parent))
+        };
+        if let Some(parent) = parent(&old) {
+            let siblings = self.children.entry(parent.clone()).or_default();
+            siblings.remove(name);
+            if siblings.is_empty() {
+                self.children.remove(&parent);
+            }
+            self.wake(&Interest::Children(parent));
+        }
+        if let Some(parent) = parent(&new) {
+            let siblings = self.children.entry(parent.clone()).or_default();
+            siblings.insert(name.clone());
+            self.wake(&Interest::Children(parent));
+        }
+        if old.as_ref().map(Object::uid) != new.as_ref().map(Object::uid) {
+            self.wake(&Interest::Membership(*kind));
+        }
+        self.wake(&Interest::Object(at));
+    }
+
+    fn wake(&self, interest: &Interest) {
+        for reader in self.readers.get(interest).into_iter().flatten() {
+            reader.notify_one();
+        }
+    }
+}
+
+pub struct Reader {
+    cache: Cache,
+    wake: Arc<Notify>,
+    interests: Mutex<HashSet<Interest>>,
+}
+
+impl Reader {
+    /// Starts a fresh look: what was read before no longer wakes this reader.
+    pub fn view(&mut self) -> View<'_> {
+        self.forget();
+        View(self)
+    }
+
+    pub async fn changed(&self) {
+        self.wake.notified().await;
+    }
+
+    pub fn changes(&self) -> impl Stream<Item = ()> + use<> {
+        futures::stream::unfold(self.wake.clone(), |wake| async move {
+            wake.notified().await;
+            Some(((), wake))
+        })
+    }
+
+    fn forget(&mut self) {
+        let interests = self.interests.get_mut();
+        let mut shelves = self.cache.lock();
+        for interest in interests.unwrap_or_else(PoisonError::into_inner).drain() {
+            let readers = shelves.readers.entry(interest.clone()).or_default();
+            readers.retain(|reader| !Arc::ptr_eq(reader, &self.wake));
+            if readers.is_empty() {
+                shelves.readers.remove(&interest);
+            }
+        }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.forget();
+    }
+}
+
+pub struct View<'a>(&'a Reader);
+
+impl View<'_> {
+    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Object> {
+        let key = key(kind, namespace, name);
+        let shelves = self.follow(Interest::Object(key.clone()));
+        shelves.objects.get(&key).cloned()
+    }
+
+    /// A Deployment's ReplicaSets, a Service's EndpointSlices and the like, by name.
+    pub fn children(&self, kind: Kind, namespace: &str, parent: &str) -> Vec<Object> {
+        let parent = key(kind, namespace, parent);
+        let shelves = self.follow(Interest::Children(parent.clone()));
+        let names = shelves.children.get(&parent).into_iter().flatten();
+        let found = names.filter_map(|name| shelves.objects.get(&key(kind, namespace, name)));
+        found.cloned().collect()
+    }
+
+    /// Every object of a kind. Only one appearing or going wakes the reader.
+    pub fn members(&self, kind: Kind) -> Vec<Object> {
+        let shelves = self.follow(Interest::Membership(kind));
+        shelves.of(kind).map(|(_, object)| object.clone()).collect()
+    }
+
+    /// Registers and reads under one lock, so that no change falls between the two.
+    fn follow(&self, interest: Interest) -> MutexGuard<'_, Shelves> {
+        let mut shelves = self.0.cache.lock();
+        let interests = self.0.interests.lock();
+        let mut interests = interests.unwrap_or_else(PoisonError::into_inner);
+        if interests.insert(interest.clone()) {
+            let readers = shelves.readers.entry(interest).or_default();
+            readers.push(self.0.wake.clone());
+        }
+        shelves
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use serde_json::json;
+
+    use super::*;
+
+    fn slice(name: &str, service: &str) -> Object {
+        let labels = json!({"kubernetes.io/service-name": service});
+        json!({"metadata": {"namespace": "shop", "name": name, "labels": labels}}).into()
+    }
+
+    fn was_woken(reader: &Reader) -> bool {
+        reader.changed().now_or_never().is_some()
+    }
+
+    #[test]
+    fn a_reader_is_woken_only_by_what_it_last_read() {
+        let cache = Cache::default();
+        let mut reader = cache.reader();
+        assert_eq!(reader.view().get(Kind::EndpointSlice, "shop", "a"), None);
+        cache.insert(Kind::EndpointSlice, slice("b", "web"));
+        assert!(!was_woken(&reader));
+        cache.insert(Kind::EndpointSlice, slice("a", "web"));
+        assert!(was_woken(&reader));
+
+        reader.view().get(Kind::EndpointSlice, "shop", "b");
+        cache.remove(Kind::EndpointSlice, "shop", "a");
+        assert!(!was_woken(&reader));
+    }
+
+    #[test]
+    fn a_relist_moves_children_and_drops_what_is_gone() {
+        let cache = Cache::default();
+        cache.replace(
+            Kind::EndpointSlice,
+            vec![slice("a", "web"), slice("b", "web")],
+        );
+        let mut reader = cache.reader();
+        let children = reader.view().children(Kind::EndpointSlice, "shop", "web");
+        assert_eq!(children.len(), 2);
+
+        cache.replace(Kind::EndpointSlice, vec![slice("a", "api")]);
+        assert!(was_woken(&reader));
+        let view = reader.view();
+        assert_eq!(view.children(Kind::EndpointSlice, "shop", "web"), []);
+        assert_eq!(view.members(Kind::EndpointSlice), [slice("a", "api")]);
+    }
+
+    #[test]
+    fn a_dropped_reader_leaves_nothing_behind() {
+        let cache = Cache::default();
+        cache.reader().view().get(Kind::Service, "shop", "web");
+        assert!(cache.lock().readers.is_empty());
+    }
+}

@@ -1,0 +1,92 @@
+//! A `Rollout`'s conditions.
+
+use jiff::Timestamp;
+use tranche_domain::{Ending, Mode, Release, State};
+
+use super::status::time;
+use super::status_api::{Condition, RolloutStatus};
+
+/// Status, reason and message.
+type Verdict = (bool, String, String);
+
+pub(super) fn project(
+    state: &State,
+    phase: &str,
+    old: &RolloutStatus,
+    now: Timestamp,
+) -> Vec<Condition> {
+    let release = state.progress.release.as_ref();
+    let release = release.filter(|_| phase != "Initial");
+    let blocked = (state.problem.as_ref()).map(|problem| {
+        (
+            true,
+            format!("{:?}", problem.reason),
+            problem.message.clone(),
+        )
+    });
+    [
+        ("Progressing", release.map(|r| progressing(r, state.mode))),
+        ("Succeeded", release.and_then(succeeded)),
+        ("Terminating", terminating(state)),
+        ("Blocked", blocked),
+    ]
+    .into_iter()
+    .filter_map(|(kind, verdict)| Some(dated(kind, verdict?, old.condition(kind), now)))
+    .collect()
+}
+
+fn progressing(release: &Release, mode: Mode) -> Verdict {
+    let (status, reason) = match (release.ending, release.ended_at) {
+        (None, _) if mode == Mode::Paused => (true, "Paused"),
+        (None, _) if release.step == 0 => (true, "Initializing"),
+        (None | Some(Ending::Superseded), _) => (true, "InRolling"),
+        (Some(Ending::Promoted | Ending::HandedBack), None) => (true, "Finalising"),
+        (Some(_), None) => (true, "Cancelling"),
+        (Some(ending), Some(_)) if ending.keeps_hold() => (true, "Held"),
+        (Some(_), Some(_)) => (false, "Completed"),
+    };
+    let message = format!(
+        "release {} of revision {}",
+        release.number, release.revision
+    );
+    (status, reason.to_owned(), message)
+}
+
+fn succeeded(release: &Release) -> Option<Verdict> {
+    let plain = |status| (status, String::new(), String::new());
+    match release.ending? {
+        Ending::Promoted => release.ended_at.map(|_| plain(true)),
+        Ending::RolledBack => release.ended_at.map(|_| plain(false)),
+        ending @ (Ending::Aborted | Ending::Failed | Ending::PromotionFailed) => {
+            let why = release.reason.clone().unwrap_or_default();
+            Some((false, format!("{ending:?}"), why))
+        }
+        Ending::Superseded | Ending::HandedBack => None,
+    }
+}
+
+fn terminating(state: &State) -> Option<Verdict> {
+    let (status, reason) = if state.has_let_go() {
+        (false, "Completed")
+    } else {
+        (true, "InTerminating")
+    };
+    (state.mode == Mode::Deleted).then(|| (status, reason.to_owned(), String::new()))
+}
+
+/// Times move only when the condition does, so that a settled status is never rewritten.
+fn dated(kind: &str, verdict: Verdict, old: Option<&Condition>, now: Timestamp) -> Condition {
+    let (holds, reason, message) = verdict;
+    let status = if holds { "True" } else { "False" };
+    let same_status = old.filter(|old| old.status == status);
+    let unchanged = same_status.filter(|old| old.reason == reason && old.message == message);
+    let since = |kept: Option<&Option<_>>| kept.cloned().flatten().or(Some(time(now)));
+    Condition {
+        r#type: kind.to_owned(),
+        status: status.to_owned(),
+        last_update_time: since(unchanged.map(|old| &old.last_update_time)),
+        last_transition_time: since(same_status.map(|old| &old.last_transition_time)),
+        reason,
+        message,
+    }
+}

@@ -1,0 +1,252 @@
+//! From a [`State`] to a `Rollout`'s status.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::Deserialize;
+use tranche_domain::{
+    Checkpoint, Ending, Mark, Mode, Plan, Release, Stage, State, Task, TaskList, Workload,
+};
+
+use super::status_api::{CanaryStatus, RolloutStatus, TrancheStatus};
+use super::{conditions, read};
+use crate::{Object, Sighting};
+
+/// What status shows that is not in the log.
+pub struct Facts<'a> {
+    pub log: &'a str,
+    pub sighting: Option<&'a Sighting>,
+    /// Why the awaited actor is not done.
+    pub waiting_for: Option<&'a str>,
+    pub now: Timestamp,
+}
+
+pub fn project(rollout: &Object, state: &State, facts: &Facts) -> RolloutStatus {
+    let old = published(rollout);
+    let phase = phase(state);
+    let message = message(state, facts.waiting_for);
+    let canary = (state.plan.as_deref())
+        .filter(|_| phase != "Initial")
+        .and_then(|plan| canary_status(plan, state, facts, &old))
+        .map(|canary| CanaryStatus {
+            rollout_hash: read::plan_hash(rollout).unwrap_or_default(),
+            message: message.clone(),
+            ..canary
+        });
+    RolloutStatus {
+        observed_generation: rollout.generation(),
+        phase: phase.to_owned(),
+        message,
+        conditions: conditions::project(state, phase, &old, facts.now),
+        current_step_index: canary.as_ref().map_or(0, |c| c.current_step_index),
+        current_step_state: (canary.as_ref().map(|c| c.current_step_state.clone()))
+            .unwrap_or_default(),
+        canary_status: canary,
+        // Until there is a plan to adopt it with, another log's checkpoint must not be lost.
+        tranche: match state.plan {
+            Some(_) => Some(tranche_status(state, facts.log)),
+            None => old.tranche,
+        },
+    }
+}
+
+/// The status of a rollout whose actor cannot run. It keeps what was last published.
+pub fn failure_status(rollout: &Object, message: &str) -> RolloutStatus {
+    RolloutStatus {
+        message: message.to_owned(),
+        ..published(rollout)
+    }
+}
+
+fn published(rollout: &Object) -> RolloutStatus {
+    RolloutStatus::deserialize(&rollout["status"]).unwrap_or_default()
+}
+
+fn phase(state: &State) -> &'static str {
+    match state.mode {
+        Mode::Deleted => "Terminating",
+        Mode::Disabled if state.has_let_go() => "Disabled",
+        Mode::Disabled => "Disabling",
+        _ if state.has_claim() => "Progressing",
+        _ if state.progress.set_up => "Healthy",
+        _ => "Initial",
+    }
+}
+
+fn message(state: &State, waiting_for: Option<&str>) -> String {
+    let release = state.progress.release.as_ref();
+    let ending = state.running().and_then(|release| release.ending);
+    if let (Some(problem), None) = (&state.problem, ending) {
+        return problem.message.clone();
+    }
+    let waiting_for = waiting_for.map(|reason| format!(" ({reason})"));
+    let doing = activity(state) + &waiting_for.unwrap_or_default();
+    let steps = state.plan.as_ref().map_or(0, |plan| plan.steps.len());
+    let Some(release) = release.filter(|_| state.progress.set_up) else {
+        return doing;
+    };
+    let (revision, why) = (
+        &release.revision,
+        release.reason.as_deref().unwrap_or_default(),
+    );
+    match (release.ending, release.ended_at) {
+        (None, _) => format!("step {} of {steps}: {doing}", release.step.max(1)),
+        (Some(Ending::Promoted), None) => format!("promoting: {doing}"),
+        (Some(Ending::Promoted), Some(_)) => format!("revision {revision} was promoted"),
+        (Some(_), None) => format!("{why}; {doing}"),
+        (Some(ending), Some(_)) if ending.keeps_hold() => {
+            format!("{why}; the workload is held until it gets its old template or a new one")
+        }
+        (Some(ending), Some(_)) => format!("revision {revision} was {ending}: {why}"),
+    }
+}
+
+fn activity(state: &State) -> String {
+    match &state.progress.stage {
+        _ if state.is_halted() => "halted by spec.strategy.paused".into(),
+        Stage::Idle if state.mode.lets_go() => "the workload is not managed".into(),
+        Stage::Idle => "waiting for a new revision".into(),
+        Stage::Working { task, .. } => format!("waiting to {task}"),
+        Stage::Upgrading => "waiting for new pods".into(),
+        Stage::Routing => "shifting traffic".into(),
+        Stage::Checking => "running checks".into(),
+        Stage::Paused { until: None, .. } => "waiting for approval".into(),
+        Stage::Paused {
+            until: Some(until), ..
+        } => format!("paused until {until:.0}"),
+        Stage::Between { .. }
+        | Stage::Routed
+        | Stage::Checked
+        | Stage::Passed
+        | Stage::Rerouted => "moving on".into(),
+    }
+}
+
+fn canary_status(
+    plan: &Plan,
+    state: &State,
+    facts: &Facts,
+    old: &RolloutStatus,
+) -> Option<CanaryStatus> {
+    let before = old.canary_status.clone().unwrap_or_default();
+    let mut status = match &state.progress.release {
+        Some(release) => of_release(plan, state, release, old),
+        None => before_any_release(plan, &facts.sighting?.workload),
+    };
+    let in_steps = state.running().is_some_and(|r| r.ending.is_none());
+    (status.canary_replicas, status.canary_ready_replicas) = match facts.sighting {
+        Some(seen) if in_steps => (number(seen.new_pods), number(seen.ready_new_pods)),
+        _ => (before.canary_replicas, before.canary_ready_replicas),
+    };
+    let described = |seen: &&Sighting| seen.workload.revision.0 == status.canary_revision;
+    (
+        status.observed_workload_generation,
+        status.observed_rollout_id,
+    ) = match facts.sighting.filter(described) {
+        Some(seen) => {
+            let id = seen.rollout_id.as_ref().unwrap_or(&status.canary_revision);
+            (seen.generation, id.clone())
+        }
+        None => (
+            before.observed_workload_generation,
+            before.observed_rollout_id,
+        ),
+    };
+    Some(status)
+}
+
+fn before_any_release(plan: &Plan, workload: &Workload) -> CanaryStatus {
+    let pod_hash = workload.stable.as_ref().map(|s| s.pod_hash.clone());
+    CanaryStatus {
+        stable_revision: pod_hash.clone().unwrap_or_default(),
+        canary_revision: workload.revision.to_string(),
+        pod_template_hash: pod_hash.unwrap_or_default(),
+        current_step_index: number(plan.steps.len()),
+        next_step_index: -1,
+        current_step_state: "Completed".into(),
+        ..CanaryStatus::default()
+    }
+}
+
+fn of_release(plan: &Plan, state: &State, release: &Release, old: &RolloutStatus) -> CanaryStatus {
+    let (step, stable) = (release.step.max(1), release.stable.as_ref());
+    let restored = stable.filter(|_| release.ending == Some(Ending::RolledBack));
+    let revision = restored.map_or(&release.revision, |stable| &stable.revision);
+    CanaryStatus {
+        stable_revision: stable.map(|s| s.pod_hash.clone()).unwrap_or_default(),
+        canary_revision: revision.to_string(),
+        pod_template_hash: release.pod_hash.clone().unwrap_or_default(),
+        current_step_index: number(step),
+        next_step_index: plan.step(step + 1).map_or(-1, |_| number(step + 1)),
+        current_step_state: step_state(&state.progress.stage, release, old).to_owned(),
+        finalising_step: finalising_step(plan, &state.progress.stage, release).to_owned(),
+        last_update_time: Some(time(release.ended_at.unwrap_or(release.changed_at))),
+        ..CanaryStatus::default()
+    }
+}
+
+/// Never `StepReady`: that value means that a user has approved.
+fn step_state<'a>(stage: &Stage, release: &Release, old: &'a RolloutStatus) -> &'a str {
+    let same_release = old.tranche.as_ref().and_then(|t| t.release) == Some(release.number);
+    match (release.ending, stage) {
+        (Some(Ending::Promoted), _) => "Completed",
+        (Some(_), _) if same_release && old.current_step_state != "StepReady" => {
+            &old.current_step_state
+        }
+        (None, Stage::Upgrading) => "StepUpgrade",
+        (None, Stage::Routing) => "StepTrafficRouting",
+        (None, Stage::Routed | Stage::Checking | Stage::Checked) => "StepMetricsAnalysis",
+        (None, Stage::Paused { .. } | Stage::Passed) => "StepPaused",
+        _ => "BeforeStepUpgrade",
+    }
+}
+
+fn finalising_step(plan: &Plan, stage: &Stage, release: &Release) -> &'static str {
+    let Stage::Working {
+        list: list @ TaskList::Ending(_),
+        index,
+        ..
+    } = stage
+    else {
+        return release.ended_at.map_or("", |_| "END");
+    };
+    // A drain or a gate shows as the task before it.
+    let so_far = plan.tasks(*list).iter().take(index.saturating_add(1));
+    let name = so_far.rev().find_map(|task| match task {
+        Task::UnpinStableService => Some("RestoreStableService"),
+        Task::RestoreRoutes => Some("FinalisingStepRouteTrafficToStable"),
+        Task::ShiftTraffic(_) => Some("FinalisingStepRouteTrafficToNew"),
+        Task::RemoveCanaryService => Some("RemoveCanaryService"),
+        Task::Promote | Task::Retreat => Some("ResumeWorkload"),
+        Task::CleanUp | Task::Finalize => Some("ReleaseWorkloadControl"),
+        _ => None,
+    });
+    name.unwrap_or_default()
+}
+
+fn tranche_status(state: &State, log: &str) -> TrancheStatus {
+    let checkpoint = Checkpoint {
+        mark: Mark {
+            log: log.to_owned(),
+            seq: state.seq,
+        },
+        progress: state.progress.clone(),
+    };
+    TrancheStatus {
+        release: state.progress.release.as_ref().map(|r| r.number),
+        weight: state.progress.weight.percent(),
+        paused_until: match state.progress.stage {
+            Stage::Paused { until, .. } => until.map(time),
+            _ => None,
+        },
+        checkpoint: serde_json::to_string(&checkpoint).unwrap_or_default(),
+    }
+}
+
+/// Kubernetes keeps whole seconds.
+pub(super) fn time(at: Timestamp) -> Time {
+    Time(Timestamp::from_second(at.as_second()).unwrap_or(at))
+}
+
+fn number(value: impl TryInto<i32>) -> i32 {
+    value.try_into().unwrap_or(i32::MAX)
+}

@@ -1,0 +1,94 @@
+//! The status of `rollouts.kruise.io/v1beta1`.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::api::is_default;
+
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutStatus {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
+    /// Initial, Healthy, Progressing, Disabling, Disabled or Terminating.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub phase: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    pub current_step_index: i32,
+    pub current_step_state: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary_status: Option<CanaryStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tranche: Option<TrancheStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_update_time: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CanaryStatus {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_workload_generation: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(rename = "observedRolloutID")]
+    pub observed_rollout_id: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout_hash: String,
+    /// The `pod-template-hash` of the old pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stable_revision: String,
+    /// The identity of the template being released.
+    pub canary_revision: String,
+    /// The `pod-template-hash` of the new pods.
+    pub pod_template_hash: String,
+    pub canary_replicas: i32,
+    pub canary_ready_replicas: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub current_step_index: i32,
+    pub next_step_index: i32,
+    /// Setting it to StepReady approves a paused step.
+    pub current_step_state: String,
+    pub finalising_step: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_update_time: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+/// What Tranche adds to Kruise's status.
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TrancheStatus {
+    /// The number of the running or last release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<u32>,
+    /// The new version's share of requests, in percent.
+    #[serde(default)]
+    pub weight: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_until: Option<Time>,
+    /// Lets a daemon that has lost its log go on from the same place. Opaque.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoint: String,
+}
+
+impl RolloutStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|found| found.r#type == kind)
+    }
+}

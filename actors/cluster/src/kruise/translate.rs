@@ -1,0 +1,162 @@
+//! From a `Rollout` to a [`Plan`]. The order of the tasks is what keeps requests from being lost.
+
+use std::collections::BTreeMap;
+
+use tranche_domain::{
+    Amount, Ending, Pause, Plan, Route, Routing, Step, Style, Task, Traffic, Weight, WorkloadRef,
+};
+
+use super::validate::{CANARY, Complaints};
+use super::{api, read};
+use crate::Object;
+
+/// The plan, or everything that is wrong with the spec.
+pub fn plan(rollout: &Object) -> Result<Plan, String> {
+    let spec = read::spec(rollout)?;
+    let mut complaints = Complaints::default();
+    let canary = complaints.strategy(rollout, &spec);
+    let plan = canary.and_then(|canary| canary_plan(&spec.workload_ref, canary, &mut complaints));
+    complaints.or(plan)
+}
+
+fn canary_plan(
+    workload: &api::ObjectRef,
+    canary: &api::Canary,
+    complaints: &mut Complaints,
+) -> Option<Plan> {
+    let routing = canary.traffic_routings.first();
+    let routing = routing.and_then(|entry| self::routing(entry, complaints));
+    let steps = steps(canary, complaints);
+    let tolerance = match &canary.failure_threshold {
+        Some(value) => complaints.amount(&format!("{CANARY}.failureThreshold"), value)?,
+        None => Amount::Count(0),
+    };
+    Some(Plan {
+        workload: WorkloadRef {
+            api_version: workload.api_version.clone(),
+            kind: workload.kind.clone(),
+            name: workload.name.clone(),
+        },
+        style: Style::Canary,
+        routing,
+        tolerance,
+        setup: vec![Task::Establish],
+        opening: vec![Task::Prepare],
+        steps,
+        endings: endings(),
+        rerouting: vec![
+            Task::RestoreRoutes,
+            Task::Drain,
+            Task::UnpinStableService,
+            Task::RemoveCanaryService,
+        ],
+        teardown: Vec::new(),
+    })
+}
+
+fn routing(entry: &api::TrafficRouting, complaints: &mut Complaints) -> Option<Routing> {
+    complaints.routing(entry);
+    let grace = format!("{CANARY}.trafficRoutings[0].gracePeriodSeconds");
+    Some(Routing {
+        drain_seconds: complaints.non_negative(&grace, entry.grace_period_seconds)?,
+        stable_service: entry.service.clone(),
+        canary_service: format!("{}-canary", entry.service),
+        routes: vec![Route::HttpRoute {
+            name: entry.gateway.as_ref()?.http_route_name.clone()?,
+        }],
+    })
+}
+
+fn steps(canary: &api::Canary, complaints: &mut Complaints) -> Vec<Step> {
+    let mut steps: Vec<Step> = Vec::new();
+    for (index, written) in canary.steps.iter().enumerate() {
+        let at = format!("{CANARY}.steps[{index}]");
+        if let Some(step) = step(&at, written, steps.last(), complaints) {
+            steps.push(step);
+        }
+    }
+    // As under Kruise: with every pod new, there is nothing left to wait for.
+    if let Some(last) = steps.last_mut()
+        && last.replicas == Amount::Percent(Weight::ALL)
+    {
+        last.pause = Pause::None;
+    }
+    steps
+}
+
+fn step(
+    at: &str,
+    written: &api::Step,
+    previous: Option<&Step>,
+    complaints: &mut Complaints,
+) -> Option<Step> {
+    complaints.request_matching(at, written);
+    let field = format!("{at}.traffic");
+    let weight = written.traffic.as_ref();
+    let weight = weight.and_then(|text| complaints.weight(&field, text));
+    if weight == Some(Weight::NONE) {
+        complaints.add(field, "must be more than 0%");
+    }
+    let pause = match written.pause.as_ref().and_then(|pause| pause.duration) {
+        None => Pause::UntilApproved,
+        Some(0) => Pause::None,
+        Some(seconds) => {
+            Pause::Seconds(complaints.non_negative(&format!("{at}.pause.duration"), seconds)?)
+        }
+    };
+    let field = format!("{at}.replicas");
+    let Some(replicas) = &written.replicas else {
+        complaints.add(field, "is required");
+        return None;
+    };
+    let replicas = complaints.amount(&field, replicas)?;
+    complaints.batch_size(&field, replicas, previous.map(|step| step.replicas));
+    // The canary Service comes before its pods, so that proxies know it before it has weight.
+    let routed = weight.is_some() || previous.is_some_and(|step| !step.before.is_empty());
+    let before = [Task::PinStableService, Task::CreateCanaryService];
+    Some(Step {
+        before: before.into_iter().filter(|_| routed).collect(),
+        replicas,
+        traffic: weight.map(|weight| Traffic { weight }),
+        checks: Vec::new(),
+        pause,
+    })
+}
+
+fn endings() -> BTreeMap<Ending, Vec<Task>> {
+    use Task::*;
+    // The new pods go before the pin does, or the stable Service would send requests to them.
+    let retreat = |last| {
+        let tasks = [
+            RestoreRoutes,
+            Drain,
+            Retreat,
+            UnpinStableService,
+            RemoveCanaryService,
+        ];
+        tasks.into_iter().chain([last]).collect()
+    };
+    // The canary keeps its share until the workload has rolled, so no request returns to old pods.
+    let promote = vec![
+        UnpinStableService,
+        Promote,
+        RestoreRoutes,
+        Drain,
+        RemoveCanaryService,
+        Finalize,
+    ];
+    let hand_back = vec![
+        UnpinStableService,
+        RestoreRoutes,
+        Drain,
+        RemoveCanaryService,
+        Finalize,
+    ];
+    BTreeMap::from([
+        (Ending::Promoted, promote),
+        (Ending::RolledBack, retreat(Finalize)),
+        (Ending::Aborted, retreat(CleanUp)),
+        (Ending::Superseded, retreat(CleanUp)),
+        (Ending::HandedBack, hand_back),
+    ])
+}

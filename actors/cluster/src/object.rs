@@ -1,0 +1,143 @@
+//! A Kubernetes object as plain JSON, so that fields newer than our types survive.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::json::items;
+use crate::{Kind, names};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object(Arc<Value>);
+
+impl From<Value> for Object {
+    fn from(value: Value) -> Object {
+        Object(Arc::new(value))
+    }
+}
+
+impl Deref for Object {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl Object {
+    pub fn name(&self) -> &str {
+        self.metadata("name")
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata("namespace")
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata("uid")
+    }
+
+    pub fn version(&self) -> &str {
+        self.metadata("resourceVersion")
+    }
+
+    pub fn created(&self) -> &str {
+        self.metadata("creationTimestamp")
+    }
+
+    pub fn generation(&self) -> i64 {
+        self["metadata"]["generation"].as_i64().unwrap_or(0)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self["metadata"]["labels"][key].as_str()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        items(&self["metadata"]["finalizers"]).contains(&name.into())
+    }
+
+    /// Its finalizers, with or without this one.
+    pub fn finalizers_with(&self, name: &str, present: bool) -> Value {
+        let mut finalizers = items(&self["metadata"]["finalizers"]).to_vec();
+        if !present {
+            finalizers.retain(|finalizer| finalizer != name);
+        } else if !self.has_finalizer(name) {
+            finalizers.push(name.into());
+        }
+        if finalizers.is_empty() {
+            Value::Null
+        } else {
+            finalizers.into()
+        }
+    }
+
+    pub fn controller_uid(&self) -> Option<&str> {
+        let owners = items(&self["metadata"]["ownerReferences"]);
+        owners.iter().find(|owner| owner["controller"] == true)?["uid"].as_str()
+    }
+
+    fn metadata(&self, field: &str) -> &str {
+        self["metadata"][field].as_str().unwrap_or_default()
+    }
+}
+
+/// The rollout on whose behalf an actor works.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl Owner {
+    pub fn of(kind: Kind, object: &Object) -> Owner {
+        Owner {
+            kind,
+            namespace: object.namespace().to_owned(),
+            name: object.name().to_owned(),
+            uid: object.uid().to_owned(),
+        }
+    }
+
+    pub fn reference(&self) -> Value {
+        let resource = self.kind.resource();
+        json!({
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "name": self.name,
+            "uid": self.uid,
+            "controller": true,
+            "blockOwnerDeletion": true,
+        })
+    }
+
+    /// The beginning of an object that this rollout creates.
+    pub fn new_object(&self, kind: Kind, name: &str) -> Value {
+        let resource = kind.resource();
+        json!({
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "metadata": {
+                "name": name,
+                "namespace": self.namespace,
+                "annotations": { names::CREATED_FOR: self.uid },
+                "ownerReferences": [self.reference()],
+            },
+        })
+    }
+
+    pub fn created(&self, object: &Object) -> bool {
+        object.annotation(names::CREATED_FOR) == Some(&self.uid)
+    }
+}

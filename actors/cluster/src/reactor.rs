@@ -1,0 +1,203 @@
+//! The actor around a driver or a provider.
+//!
+//! It keeps the newest wish, asks its [`Role`] what to do whenever the wish or anything that the
+//! role read changes, and makes one write at a time. The role is a pure function.
+
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use actix::prelude::*;
+use tracing::warn;
+use tranche_domain::{Outcome, Wanted, Worker};
+
+use crate::role::{Role, Scene, Unfinished, not_yet};
+use crate::{Backoff, Cache, Owner, Reader, Write, WriteError, Writer};
+
+/// More writes than this for one wish, without a quiet spell, is a fight with another writer.
+const UNHURRIED_WRITES: u32 = 20;
+const QUIET_SPELL: Duration = Duration::from_secs(30);
+
+/// What is wanted, now that the events behind it are durable.
+#[derive(Message)]
+#[rtype("()")]
+pub struct Committed(pub Wanted);
+
+#[derive(Message)]
+#[rtype("()")]
+pub struct Stop;
+
+#[derive(Message)]
+#[rtype("()")]
+pub struct Report {
+    pub worker: Worker,
+    pub seq: u64,
+    pub news: News,
+}
+
+pub enum News {
+    /// The current answer. There is none while a write is under way.
+    Answer(Option<Outcome>),
+    Wrote(String),
+}
+
+pub struct Reactor<R> {
+    owner: Owner,
+    reader: Reader,
+    writer: Writer,
+    rollout: Recipient<Report>,
+    wanted: Option<Wanted>,
+    answer: Option<(u64, Outcome)>,
+    writing: bool,
+    retry: Option<SpawnHandle>,
+    backoff: Backoff,
+    /// How many writes were made for this wish, and when the last one was.
+    burst: (u32, Instant),
+    role: PhantomData<R>,
+}
+
+impl<R: Role> Reactor<R> {
+    pub fn new(owner: Owner, cache: &Cache, writer: Writer, rollout: Recipient<Report>) -> Self {
+        Reactor {
+            owner,
+            reader: cache.reader(),
+            writer,
+            rollout,
+            wanted: None,
+            answer: None,
+            writing: false,
+            retry: None,
+            backoff: Backoff::default(),
+            burst: (0, Instant::now()),
+            role: PhantomData,
+        }
+    }
+
+    fn seq(&self) -> Option<u64> {
+        Some(R::wish(self.wanted.as_ref()?)?.seq)
+    }
+
+    fn look(&mut self, ctx: &mut Context<Self>) {
+        if self.writing || self.retry.is_some() {
+            return;
+        }
+        let view = self.reader.view();
+        let Some((wanted, wish)) = self.wanted.as_ref().and_then(|w| Some((w, R::wish(w)?))) else {
+            return;
+        };
+        let scene = Scene {
+            owner: &self.owner,
+            plan: &wanted.plan,
+            release: wanted.release.as_ref(),
+            undrained: wanted.undrained,
+            view: &view,
+        };
+        let seq = wish.seq;
+        let reaction = catch_unwind(AssertUnwindSafe(|| R::react(&scene, &wish.value)))
+            .unwrap_or_else(|_| not_yet("an internal error, which the daemon's log shows"));
+        let outcome = match reaction {
+            Ok(facts) => Outcome::Done(facts),
+            Err(Unfinished::NotYet(reason)) => Outcome::NotYet(reason),
+            Err(Unfinished::Failed(reason)) => Outcome::Failed(reason),
+            Err(Unfinished::Write(write)) => return self.write(seq, *write, ctx),
+        };
+        self.answer(seq, outcome);
+    }
+
+    fn write(&mut self, seq: u64, write: Write, ctx: &mut Context<Self>) {
+        if let Some((seq, Outcome::Done(_))) = self.answer {
+            self.answer = None;
+            self.report(seq, News::Answer(None));
+        }
+        self.writing = true;
+        let writer = self.writer.clone();
+        let call = async move { writer.apply(&write).await.map(|()| write.purpose) };
+        ctx.spawn(call.into_actor(self).map(move |result, this, ctx| {
+            this.writing = false;
+            let failed = matches!(result, Err(WriteError::Failed { .. }));
+            match result {
+                Ok(purpose) => this.report(seq, News::Wrote(purpose)),
+                Err(WriteError::Stale) => {}
+                Err(error) => {
+                    warn!(
+                        rollout = this.owner.name,
+                        namespace = this.owner.namespace,
+                        "{error}"
+                    );
+                    this.answer(seq, Outcome::NotYet(error.to_string()));
+                }
+            }
+            if this.seq() == Some(seq) && (this.is_fighting() || failed) {
+                this.retry = Some(ctx.run_later(this.backoff.next_delay(), |this, ctx| {
+                    this.retry = None;
+                    this.look(ctx);
+                }));
+            }
+            this.look(ctx);
+        }));
+    }
+
+    fn is_fighting(&mut self) -> bool {
+        if self.burst.1.elapsed() > QUIET_SPELL {
+            self.calm_down();
+        }
+        self.burst = (self.burst.0.saturating_add(1), Instant::now());
+        self.burst.0 > UNHURRIED_WRITES
+    }
+
+    fn calm_down(&mut self) {
+        self.burst.0 = 0;
+        self.backoff.reset();
+    }
+
+    fn answer(&mut self, seq: u64, outcome: Outcome) {
+        let answer = Some((seq, outcome.clone()));
+        if self.answer != answer {
+            self.answer = answer;
+            self.report(seq, News::Answer(Some(outcome)));
+        }
+    }
+
+    fn report(&self, seq: u64, news: News) {
+        let worker = R::WORKER;
+        self.rollout.do_send(Report { worker, seq, news });
+    }
+}
+
+impl<R: Role> Actor for Reactor<R> {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        ctx.add_stream(self.reader.changes());
+    }
+}
+
+impl<R: Role> StreamHandler<()> for Reactor<R> {
+    fn handle(&mut self, (): (), ctx: &mut Context<Self>) {
+        self.look(ctx);
+    }
+}
+
+impl<R: Role> Handler<Committed> for Reactor<R> {
+    type Result = ();
+
+    fn handle(&mut self, Committed(wanted): Committed, ctx: &mut Context<Self>) {
+        let before = self.seq();
+        self.wanted = Some(wanted);
+        if self.seq() != before {
+            self.calm_down();
+            if let Some(retry) = self.retry.take() {
+                ctx.cancel_future(retry);
+            }
+        }
+        self.look(ctx);
+    }
+}
+
+impl<R: Role> Handler<Stop> for Reactor<R> {
+    type Result = ();
+
+    fn handle(&mut self, _: Stop, ctx: &mut Context<Self>) {
+        ctx.stop();
+    }
+}

@@ -1,0 +1,77 @@
+//! What a reacting actor's logic looks like: a pure function from a wish and cached objects to a
+//! write or an outcome.
+
+use tranche_domain::{Facts, Plan, Release, Wanted, Wish, Worker};
+
+use crate::{Kind, Object, Owner, View, Write};
+
+pub trait Role: Unpin + 'static {
+    type Wish;
+    const WORKER: Worker;
+
+    fn wish(wanted: &Wanted) -> Option<&Wish<Self::Wish>>;
+
+    /// Done, or the first thing that stands in the way.
+    fn react(scene: &Scene, wish: &Self::Wish) -> Reaction;
+}
+
+/// All that a role may look at.
+pub struct Scene<'a> {
+    pub owner: &'a Owner,
+    pub plan: &'a Plan,
+    pub release: Option<&'a Release>,
+    /// See [`Wanted::undrained`].
+    pub undrained: bool,
+    pub view: &'a View<'a>,
+}
+
+impl<'a> Scene<'a> {
+    /// A scene for checking a plan before anything is wished.
+    pub fn at_rest(owner: &'a Owner, plan: &'a Plan, view: &'a View<'a>) -> Scene<'a> {
+        Scene {
+            owner,
+            plan,
+            release: None,
+            undrained: false,
+            view,
+        }
+    }
+
+    /// An object in the rollout's namespace.
+    pub fn get(&self, kind: Kind, name: &str) -> Option<Object> {
+        self.view.get(kind, &self.owner.namespace, name)
+    }
+
+    pub fn children(&self, kind: Kind, parent: &str) -> Vec<Object> {
+        self.view.children(kind, &self.owner.namespace, parent)
+    }
+
+    pub fn release(&self) -> Reaction<&'a Release> {
+        self.release
+            .map_or_else(|| not_yet("no release has started"), Ok)
+    }
+}
+
+pub type Reaction<T = Facts> = Result<T, Unfinished>;
+
+#[derive(Debug, PartialEq)]
+pub enum Unfinished {
+    Write(Box<Write>),
+    NotYet(String),
+    Failed(String),
+}
+
+impl From<Write> for Unfinished {
+    fn from(write: Write) -> Unfinished {
+        Unfinished::Write(Box::new(write))
+    }
+}
+
+/// Stops for a write, if there is one to make.
+pub fn ensure(write: Option<Write>) -> Reaction<()> {
+    write.map_or(Ok(()), |write| Err(write.into()))
+}
+
+pub fn not_yet<T>(reason: impl Into<String>) -> Reaction<T> {
+    Err(Unfinished::NotYet(reason.into()))
+}

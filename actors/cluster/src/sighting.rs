@@ -1,0 +1,13 @@
+//! What a workload driver hands to the status projections.
+
+use tranche_domain::Workload;
+
+/// What a driver sees of a workload.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    pub workload: Workload,
+    pub generation: i64,
+    pub rollout_id: Option<String>,
+    pub new_pods: u32,
+    pub ready_new_pods: u32,
+}

@@ -1,0 +1,151 @@
+//! The one way in which the daemon changes what it watches.
+//!
+//! Every write carries the version that it was worked out from, and returns only when the cache
+//! shows its result. So whoever reads the cache next never acts on the time before its own write.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client};
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tracing::{debug, warn};
+
+use crate::write::Action;
+use crate::{Backoff, Cache, Write, json, names};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a watch may lag before the API server is asked whether it really does.
+const WATCH_PATIENCE: Duration = Duration::from_secs(5);
+const CONCURRENT_CALLS: usize = 32;
+
+#[derive(Clone)]
+pub struct Writer {
+    client: Client,
+    cache: Cache,
+    calls: Arc<Semaphore>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    /// The object had changed. The cache has its new version, so look again.
+    #[error("the object changed meanwhile")]
+    Stale,
+    #[error("cannot {purpose}: {cause}")]
+    Failed { purpose: String, cause: String },
+}
+
+impl Writer {
+    pub fn new(client: Client, cache: Cache) -> Writer {
+        Writer {
+            client,
+            cache,
+            calls: Arc::new(Semaphore::new(CONCURRENT_CALLS)),
+        }
+    }
+
+    pub async fn apply(&self, write: &Write) -> Result<(), WriteError> {
+        debug!(namespace = write.namespace, "{}", write.purpose);
+        let failed = |cause: String| WriteError::Failed {
+            purpose: write.purpose.clone(),
+            cause,
+        };
+        let permit = self.calls.acquire().await;
+        let result = timeout(CALL_TIMEOUT, self.send(write)).await;
+        drop(permit);
+        let (patience, result) = match result {
+            Ok(Ok(version)) if version.is_some() && version == write.read_at => {
+                return Err(failed("it had no effect; is a webhook undoing it?".into()));
+            }
+            Ok(Ok(_)) => (WATCH_PATIENCE, Ok(())),
+            Ok(Err(kube::Error::Api(status))) => match status.code {
+                409 => (WATCH_PATIENCE, Err(WriteError::Stale)),
+                404 if write.read_at.is_some() => (WATCH_PATIENCE, Err(WriteError::Stale)),
+                ..500 => return Err(failed(status.message)),
+                _ => (Duration::ZERO, Err(failed(status.message))),
+            },
+            // It may have landed all the same.
+            Ok(Err(error)) => (Duration::ZERO, Err(failed(error.to_string()))),
+            Err(_) => (Duration::ZERO, Err(failed("no answer in time".into()))),
+        };
+        self.catch_up(write, patience).await;
+        result
+    }
+
+    /// Returns the object's new version, if it still exists.
+    async fn send(&self, write: &Write) -> kube::Result<Option<String>> {
+        let (api, name) = (self.api(write), write.name.as_str());
+        let field_manager = Some(names::FIELD_MANAGER.to_owned());
+        let patching = PatchParams {
+            field_manager: field_manager.clone(),
+            ..PatchParams::default()
+        };
+        let guarded = |patch: &Value| {
+            let mut patch = patch.clone();
+            let version = write.read_at.clone();
+            json::set(&mut patch, &["metadata", "resourceVersion"], version);
+            Patch::Merge(patch)
+        };
+        let written = match &write.action {
+            Action::Create(object) => {
+                let object = serde_json::from_value(object.clone());
+                let creating = PostParams {
+                    field_manager,
+                    dry_run: false,
+                };
+                (api.create(&creating, &object.map_err(kube::Error::SerdeError)?)).await?
+            }
+            Action::Patch(patch) => api.patch(name, &patching, &guarded(patch)).await?,
+            Action::PatchStatus(patch) => {
+                api.patch_status(name, &patching, &guarded(patch)).await?
+            }
+            Action::Delete => {
+                let deleting = DeleteParams::background().preconditions(Preconditions {
+                    resource_version: write.read_at.clone(),
+                    uid: None,
+                });
+                return api.delete(name, &deleting).await.map(|_| None);
+            }
+        };
+        // Removing the last finalizer deletes the object, and answers with its old version.
+        let metadata = written.metadata;
+        let remains = metadata.deletion_timestamp.is_none()
+            || metadata.finalizers.is_some_and(|left| !left.is_empty());
+        Ok(metadata.resource_version.filter(|_| remains))
+    }
+
+    /// Waits until the cache has moved on from the version that was read, or is known to be right.
+    async fn catch_up(&self, write: &Write, mut patience: Duration) {
+        let mut reader = self.cache.reader();
+        let mut backoff = Backoff::default();
+        loop {
+            let cached = reader.view().get(write.kind, &write.namespace, &write.name);
+            if cached.as_ref().map(|object| object.version()) != write.read_at.as_deref() {
+                return;
+            }
+            if timeout(patience, reader.changed()).await.is_ok() {
+                continue;
+            }
+            match timeout(CALL_TIMEOUT, self.api(write).get_opt(&write.name)).await {
+                Ok(Ok(live)) => {
+                    if live.and_then(|live| live.metadata.resource_version) == write.read_at {
+                        return;
+                    }
+                }
+                _ => {
+                    warn!("cannot tell whether the write to {} landed", write.purpose);
+                    sleep(backoff.next_delay()).await;
+                    continue;
+                }
+            }
+            patience = WATCH_PATIENCE;
+        }
+    }
+
+    fn api(&self, write: &Write) -> Api<DynamicObject> {
+        let resource = write.kind.resource();
+        Api::namespaced_with(self.client.clone(), &write.namespace, &resource)
+    }
+}
