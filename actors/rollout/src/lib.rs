@@ -1,1 +1,27 @@
-//! The rollout actor and its registry.
+//! The rollout actor, and the registry that spawns, replays and respawns it.
+
+mod actor;
+mod announce;
+mod journal;
+mod look;
+mod publish;
+mod registry;
+
+use tokio::sync::mpsc::UnboundedSender;
+use tranche_cluster::{Cache, Writer};
+use tranche_store::Log;
+
+pub use announce::Announcer;
+pub use journal::{JournalError, decode, subject};
+pub use registry::Registry;
+
+/// What every rollout's actors share.
+#[derive(Clone)]
+pub struct Services {
+    pub log: Log,
+    pub cache: Cache,
+    pub writer: Writer,
+    pub announcer: Announcer,
+    /// Told when the log can take no more. Nothing may act after that, so the daemon must end.
+    pub fatal: UnboundedSender<tranche_store::Error>,
+}

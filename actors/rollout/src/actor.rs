@@ -1,0 +1,274 @@
+//! The rollout actor: the only writer of its stream.
+//!
+//! Whatever wakes it, it does the same: look at the cache, decide, append, and only then tell the
+//! reacting actors. When nothing more is news, it publishes status and sleeps.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use actix::prelude::*;
+use jiff::Timestamp;
+use tracing::{info, warn};
+use tranche_cluster::reactor::{Committed, News, Report, Stop};
+use tranche_cluster::{Backoff, Owner, Reader, Write, WriteError, kruise};
+use tranche_domain::{Event, Input, Outcome, Worker, decide, wanted};
+use tranche_routing::RoutingActor;
+use tranche_store::Envelope;
+use tranche_workload::WorkloadActor;
+
+use crate::journal::Journal;
+use crate::look::Look;
+use crate::registry::{Exited, describe};
+use crate::{Services, publish};
+
+pub(crate) struct RolloutActor {
+    owner: Owner,
+    services: Services,
+    log_id: String,
+    reader: Reader,
+    journal: Journal,
+    workload: Addr<WorkloadActor>,
+    routing: Addr<RoutingActor>,
+    /// Each reacting actor's current answer, and the `seq` that it answers.
+    answers: BTreeMap<Worker, (u64, Outcome)>,
+    /// Their writes, not yet judged.
+    writes: VecDeque<Input>,
+    reactors_told: bool,
+    publishing: bool,
+    backoff: Backoff,
+    alarm: Option<SpawnHandle>,
+    registry: Recipient<Exited>,
+    /// What the registry is told when this actor is dropped, a panic included.
+    failure: Option<String>,
+}
+
+impl RolloutActor {
+    pub(crate) fn spawn(
+        owner: Owner,
+        journal: Journal,
+        services: Services,
+        registry: Recipient<Exited>,
+    ) -> Addr<RolloutActor> {
+        RolloutActor::create(|ctx| {
+            let (cache, writer) = (&services.cache, &services.writer);
+            let reports = ctx.address().recipient();
+            let workload =
+                WorkloadActor::new(owner.clone(), cache, writer.clone(), reports.clone());
+            let routing = RoutingActor::new(owner.clone(), cache, writer.clone(), reports);
+            RolloutActor {
+                log_id: services.log.id().to_string(),
+                reader: cache.reader(),
+                workload: workload.start(),
+                routing: routing.start(),
+                answers: BTreeMap::new(),
+                writes: VecDeque::new(),
+                reactors_told: false,
+                publishing: false,
+                backoff: Backoff::default(),
+                alarm: None,
+                failure: Some("its actor panicked".into()),
+                owner,
+                services,
+                journal,
+                registry,
+            }
+        })
+    }
+
+    fn wake(&mut self, ctx: &mut Context<Self>) {
+        let state = &self.journal.state;
+        let look = Look::take(&self.reader.view(), &self.owner, state, &self.log_id);
+        let now = Timestamp::now();
+        // The cluster comes first, and time last: a revert or an abort beats a promotion.
+        let answers = self
+            .answers
+            .iter()
+            .map(|(worker, (seq, outcome))| Input::Answered {
+                worker: *worker,
+                seq: *seq,
+                outcome: outcome.clone(),
+            });
+        let news = [Input::Observed(Box::new(look.observation.clone()))]
+            .into_iter()
+            .chain(look.steering().map(Input::Commanded))
+            .chain(std::iter::from_fn(|| self.writes.pop_front()))
+            .chain(answers)
+            .chain([Input::TimePassed])
+            .map(|input| (decide(state, &input, now), input))
+            .find(|(events, _)| !events.is_empty());
+        match news {
+            Some((events, input)) => self.record(&input, events, now, ctx),
+            None => self.settle(&look, now, ctx),
+        }
+    }
+
+    fn record(
+        &mut self,
+        input: &Input,
+        events: Vec<Event>,
+        now: Timestamp,
+        ctx: &mut Context<Self>,
+    ) {
+        let (append, next) = self.journal.draft(&self.owner, input, &events, now);
+        let log = self.services.log.clone();
+        let appended = async move { log.append(append).await }.into_actor(self);
+        ctx.wait(appended.map(move |result, this, ctx| match result {
+            Ok(envelopes) => {
+                this.journal = next;
+                this.tell_reactors();
+                this.tell_people(&events, &envelopes);
+                this.wake(ctx);
+            }
+            Err(error) => {
+                this.failure = Some(describe(&error));
+                if error.is_fatal() {
+                    this.services.fatal.send(error).ok();
+                }
+                ctx.stop();
+            }
+        }));
+    }
+
+    fn tell_reactors(&mut self) {
+        self.reactors_told = true;
+        if let Some(wanted) = wanted(&self.journal.state) {
+            self.routing.do_send(Committed(wanted.clone()));
+            self.workload.do_send(Committed(wanted));
+        }
+    }
+
+    fn tell_people(&self, events: &[Event], envelopes: &[Envelope]) {
+        let owner = &self.owner;
+        for (event, envelope) in events.iter().zip(envelopes) {
+            let said = event.to_string();
+            info!(
+                namespace = owner.namespace,
+                rollout = owner.name,
+                said,
+                "{}",
+                envelope.kind
+            );
+            self.services.announcer.announce(owner, event, envelope);
+        }
+    }
+
+    fn settle(&mut self, look: &Look, now: Timestamp, ctx: &mut Context<Self>) {
+        // Only now, because the first look may overturn a wish that replay brought back.
+        if !self.reactors_told {
+            self.tell_reactors();
+        }
+        let state = &self.journal.state;
+        if look.rollout.is_none() && state.has_let_go() {
+            self.failure = None;
+            return ctx.stop();
+        }
+        let expiries = look.commands.iter().filter_map(publish::expiry);
+        let next = expiries
+            .filter(|at| *at > now)
+            .chain(state.deadline())
+            .min();
+        self.set_alarm(next, now, ctx);
+        if !self.publishing {
+            let facts = kruise::Facts {
+                log: &self.log_id,
+                sighting: look.sighting.as_ref(),
+                waiting_for: self.waiting_for(),
+                now,
+            };
+            let writes = publish::due(look, &self.journal.state, &facts);
+            self.publish(writes, ctx);
+        }
+    }
+
+    fn set_alarm(&mut self, at: Option<Timestamp>, now: Timestamp, ctx: &mut Context<Self>) {
+        if let Some(alarm) = self.alarm.take() {
+            ctx.cancel_future(alarm);
+        }
+        let delay = at.map(|at| at.duration_since(now).unsigned_abs());
+        self.alarm = delay.map(|delay| ctx.run_later(delay, Self::wake));
+    }
+
+    fn waiting_for(&self) -> Option<&str> {
+        let worker = self.journal.state.progress.stage.awaits()?;
+        match self.answers.get(&worker)? {
+            (seq, Outcome::NotYet(reason) | Outcome::Failed(reason))
+                if *seq == self.journal.state.wish_seq(worker) =>
+            {
+                Some(reason)
+            }
+            _ => None,
+        }
+    }
+
+    /// Makes the first write that can be made, then looks again. One that fails must not keep the
+    /// others from being tried.
+    fn publish(&mut self, writes: Vec<Write>, ctx: &mut Context<Self>) {
+        if writes.is_empty() {
+            return self.backoff.reset();
+        }
+        self.publishing = true;
+        let writer = self.services.writer.clone();
+        let attempt = async move {
+            for write in &writes {
+                match writer.apply(write).await {
+                    Ok(()) | Err(WriteError::Stale) => return true,
+                    Err(error) => warn!(namespace = write.namespace, "{error}"),
+                }
+            }
+            false
+        };
+        ctx.spawn(attempt.into_actor(self).map(|progressed, this, ctx| {
+            let resume = |this: &mut Self, ctx: &mut Context<Self>| {
+                this.publishing = false;
+                this.wake(ctx);
+            };
+            if progressed {
+                resume(this, ctx);
+            } else {
+                ctx.run_later(this.backoff.next_delay(), resume);
+            }
+        }));
+    }
+}
+
+impl Actor for RolloutActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        ctx.add_stream(self.reader.changes());
+        self.wake(ctx);
+    }
+}
+
+impl StreamHandler<()> for RolloutActor {
+    fn handle(&mut self, (): (), ctx: &mut Context<Self>) {
+        self.wake(ctx);
+    }
+}
+
+impl Handler<Report> for RolloutActor {
+    type Result = ();
+
+    fn handle(&mut self, Report { worker, seq, news }: Report, ctx: &mut Context<Self>) {
+        match news {
+            News::Answer(Some(outcome)) => drop(self.answers.insert(worker, (seq, outcome))),
+            News::Answer(None) => drop(self.answers.remove(&worker)),
+            News::Wrote(change) => self.writes.push_back(Input::Wrote {
+                worker,
+                seq,
+                change,
+            }),
+        }
+        self.wake(ctx);
+    }
+}
+
+impl Drop for RolloutActor {
+    fn drop(&mut self) {
+        self.workload.do_send(Stop);
+        self.routing.do_send(Stop);
+        self.registry.do_send(Exited {
+            owner: self.owner.clone(),
+            failure: self.failure.take(),
+        });
+    }
+}

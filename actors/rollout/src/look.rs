@@ -1,0 +1,77 @@
+//! One look at the cache, on which a decision and the status after it are both based.
+
+use tranche_cluster::role::Scene;
+use tranche_cluster::{Kind, Object, Owner, Sighting, View, command, kruise, names};
+use tranche_domain::{Command, Mode, Observation, Plan, Problem, ProblemKind, State};
+
+pub(crate) struct Look {
+    /// Absent once it is gone, as when somebody removed our finalizer.
+    pub(crate) rollout: Option<Object>,
+    pub(crate) observation: Observation,
+    pub(crate) sighting: Option<Sighting>,
+    /// The `ReleaseCommand`s for this rollout, oldest first.
+    pub(crate) commands: Vec<Object>,
+}
+
+impl Look {
+    pub(crate) fn take(view: &View, owner: &Owner, state: &State, log: &str) -> Look {
+        let rollout = view.get(owner.kind, &owner.namespace, &owner.name);
+        let rollout = rollout.filter(|rollout| rollout.uid() == owner.uid);
+        let written = rollout.as_ref().map(|rollout| written_plan(rollout, state));
+        let plan = written.as_ref().and_then(|plan| plan.as_ref().ok());
+        let sighting = (plan.or(state.plan.as_deref()))
+            .and_then(|plan| tranche_workload::sync(&Scene::at_rest(owner, plan, view)));
+        let mode = rollout.as_ref().map_or(Mode::Deleted, kruise::mode);
+        let problem = match &written {
+            Some(Ok(plan)) if !mode.lets_go() => verify(&Scene::at_rest(owner, plan, view)).err(),
+            Some(Err(why)) if !mode.lets_go() => Some(ProblemKind::InvalidPlan.because(why)),
+            _ => None,
+        };
+        let checkpoint = rollout.as_ref().and_then(kruise::checkpoint);
+        let edited_by = rollout
+            .as_ref()
+            .and_then(|r| r.annotation(names::CHANGED_BY));
+        let mut commands = view.children(Kind::ReleaseCommand, &owner.namespace, &owner.uid);
+        commands.sort_by(|a, b| a.created().cmp(b.created()));
+        Look {
+            observation: Observation {
+                plan: written.and_then(Result::ok),
+                mode,
+                edited_by: edited_by.map(str::to_owned),
+                workload: sighting.as_ref().map(|seen| seen.workload.clone()),
+                problem,
+                checkpoint: checkpoint.filter(|at| at.mark.log != log || at.mark.seq > state.seq),
+            },
+            rollout,
+            sighting,
+            commands,
+        }
+    }
+
+    /// Few enough at a time that the state remembers each until its answer is written.
+    pub(crate) fn unanswered(&self) -> impl Iterator<Item = &Object> {
+        let unanswered = self.commands.iter().filter(|c| c["status"].is_null());
+        unanswered.take(State::REMEMBERED_COMMANDS / 2)
+    }
+
+    pub(crate) fn steering(&self) -> impl Iterator<Item = Command> {
+        let commands = self.unanswered().filter_map(command::translate);
+        commands.chain(self.rollout.as_ref().and_then(kruise::approval))
+    }
+}
+
+fn written_plan(rollout: &Object, state: &State) -> Result<Plan, String> {
+    let plan = kruise::plan(rollout)?;
+    match state.plan.as_deref().filter(|_| state.has_claim()) {
+        Some(running) if running.workload != plan.workload => Err(format!(
+            "spec.workloadRef: cannot change while {} {} is held",
+            running.workload.kind, running.workload.name
+        )),
+        _ => Ok(plan),
+    }
+}
+
+fn verify(scene: &Scene) -> Result<(), Problem> {
+    tranche_workload::verify(scene)?;
+    tranche_routing::initialize(scene)
+}

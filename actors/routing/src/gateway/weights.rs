@@ -1,0 +1,182 @@
+//! Splitting the stable backends of an HTTPRoute with the canary, and undoing that.
+//!
+//! Both work on the route as it is now, never on a saved copy, so that edits made meanwhile stay.
+//! Only the weights that we overwrite are saved, in an annotation.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tranche_cluster::json::{self, items};
+use tranche_cluster::names;
+use tranche_domain::Weight;
+
+const SAVED: [&str; 3] = ["metadata", "annotations", names::ORIGINAL_WEIGHTS];
+/// The most that Gateway API allows.
+const HEAVIEST: u64 = 1_000_000;
+
+pub(super) struct Backends<'a> {
+    pub(super) namespace: &'a str,
+    pub(super) stable: &'a str,
+    pub(super) canary: &'a str,
+}
+
+/// The weights of one rule's backends before we split it.
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    rule: usize,
+    /// Finds the rule again if rules are added or moved.
+    matches: String,
+    /// Its other backends as we left them. If they differ, the user has weighed the rule anew.
+    others: String,
+    weights: Vec<Option<u64>>,
+}
+
+impl Backends<'_> {
+    /// The canary's percentage of our traffic, in each rule that has any.
+    pub(super) fn shares(&self, route: &Value) -> Vec<u32> {
+        let share = |rule: &Value| {
+            let backends = items(&rule["backendRefs"]);
+            let [stable, canary] = [self.stable, self.canary].map(|name| {
+                let named = backends.iter().filter(|backend| self.is(backend, name));
+                named.map(weight).sum::<u64>()
+            });
+            let total = stable + canary;
+            u32::try_from((canary * 100 + total / 2).checked_div(total)?).ok()
+        };
+        items(&route["spec"]["rules"])
+            .iter()
+            .filter_map(share)
+            .collect()
+    }
+
+    /// Expects a route without our edits.
+    pub(super) fn split(&self, route: &mut Value, share: Weight) {
+        let mut saved = Vec::new();
+        for (index, rule) in rules(route).enumerate() {
+            let own = items(&rule["backendRefs"]).to_vec();
+            if !own.iter().any(|backend| self.carries_stable(backend)) {
+                continue;
+            }
+            let split = self.split_backends(&own, share);
+            saved.push(Saved {
+                rule: index,
+                matches: json::fingerprint(&rule["matches"]),
+                others: self.others(&split),
+                weights: own
+                    .iter()
+                    .map(|backend| backend["weight"].as_u64())
+                    .collect(),
+            });
+            json::set(rule, &["backendRefs"], split);
+        }
+        json::set(route, &SAVED, json!(saved).to_string());
+    }
+
+    pub(super) fn restore(&self, route: &mut Value) {
+        let saved = route["metadata"]["annotations"][names::ORIGINAL_WEIGHTS].as_str();
+        let saved = saved.and_then(|text| serde_json::from_str::<Vec<Saved>>(text).ok());
+        let saved = saved.unwrap_or_default();
+        json::remove(route, &SAVED);
+        for (index, rule) in rules(route).enumerate() {
+            let split = items(&rule["backendRefs"]);
+            // A rule without the canary is as its user wrote it, whatever we saved.
+            if !split.iter().any(|backend| self.is(backend, self.canary)) {
+                continue;
+            }
+            let (matches, others) = (json::fingerprint(&rule["matches"]), self.others(split));
+            let mut own = self.merge_backends(split);
+            let original = (saved.iter())
+                .filter(|saved| saved.others == others && saved.weights.len() == own.len())
+                .filter(|saved| saved.matches == matches || saved.rule == index)
+                .max_by_key(|saved| (saved.matches == matches, saved.rule == index));
+            for (backend, weight) in own.iter_mut().zip(original.iter().flat_map(|o| &o.weights)) {
+                match weight {
+                    Some(weight) => json::set(backend, &["weight"], *weight),
+                    None => json::remove(backend, &["weight"]),
+                }
+            }
+            json::set(rule, &["backendRefs"], own);
+        }
+    }
+
+    /// Other backends keep their share of the rule. Where the stable weight is too small to
+    /// divide, that takes multiplying every weight.
+    fn split_backends(&self, own: &[Value], share: Weight) -> Vec<Value> {
+        let share = u64::from(share.percent());
+        let divides = (own.iter().filter(|backend| self.carries_stable(backend)))
+            .all(|backend| (weight(backend) * share).is_multiple_of(100));
+        let has_room = own.iter().all(|backend| weight(backend) * 100 <= HEAVIEST);
+        let scale = if divides || !has_room { 1 } else { 100 };
+        let mut split = own.to_vec();
+        let mut canaries = Vec::new();
+        for backend in &mut split {
+            let mut remaining = weight(backend) * scale;
+            if self.carries_stable(backend) {
+                let whole = if own.len() == 1 { 100 } else { remaining };
+                let part = (whole * share + 50) / 100;
+                let mut canary = backend.clone();
+                json::set(&mut canary, &["name"], self.canary);
+                json::set(&mut canary, &["weight"], part);
+                canaries.push(canary);
+                remaining = whole - part;
+            } else if scale == 1 {
+                continue;
+            }
+            json::set(backend, &["weight"], remaining);
+        }
+        split.extend(canaries);
+        split
+    }
+
+    /// Gives each canary's weight back to the stable backend of its port.
+    fn merge_backends(&self, split: &[Value]) -> Vec<Value> {
+        let (canaries, mut own): (Vec<_>, Vec<_>) =
+            (split.iter().cloned()).partition(|backend| self.is(backend, self.canary));
+        for mut canary in canaries {
+            let is_last = own.is_empty();
+            let twin = (own.iter_mut())
+                .find(|backend| self.is(backend, self.stable) && backend["port"] == canary["port"]);
+            match twin {
+                Some(twin) => json::set(twin, &["weight"], weight(twin) + weight(&canary)),
+                // The user took the stable backend out, or moved it, and left our copy of it.
+                None if !is_last => {}
+                None => {
+                    json::set(&mut canary, &["name"], self.stable);
+                    own.push(canary);
+                }
+            }
+        }
+        own
+    }
+
+    fn others(&self, backends: &[Value]) -> String {
+        let others = (backends.iter())
+            .filter(|backend| !self.is(backend, self.stable) && !self.is(backend, self.canary))
+            .map(|backend| json!([backend["name"], weight(backend)]));
+        json::fingerprint(&others.collect())
+    }
+
+    fn carries_stable(&self, backend: &Value) -> bool {
+        self.is(backend, self.stable) && weight(backend) > 0
+    }
+
+    fn is(&self, backend: &Value, service: &str) -> bool {
+        let is_or_defaults_to =
+            |field: &str, value| backend[field].as_str().unwrap_or(value) == value;
+        backend["name"] == service
+            && is_or_defaults_to("group", "")
+            && is_or_defaults_to("kind", "Service")
+            && is_or_defaults_to("namespace", self.namespace)
+    }
+}
+
+fn rules(route: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let rules = route.pointer_mut("/spec/rules");
+    rules.and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+fn weight(backend: &Value) -> u64 {
+    backend["weight"].as_u64().unwrap_or(1).min(HEAVIEST)
+}
+
+#[cfg(test)]
+mod tests;

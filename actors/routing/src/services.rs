@@ -1,0 +1,169 @@
+//! The two Services: the user's, pinned to the old pods, and our copy for the new ones.
+
+use serde_json::{Map, Value};
+use tranche_cluster::json::{self, count, items};
+use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
+use tranche_cluster::{Kind, Object, Write, deployment, names};
+use tranche_domain::{Problem, ProblemKind, Routing};
+
+use crate::backends::ready_pods;
+
+const PIN: [&str; 3] = ["spec", "selector", names::POD_HASH_LABEL];
+/// What identifies the user's Service on the network, and cannot be shared.
+const ALLOCATED: [&str; 7] = [
+    "clusterIP",
+    "clusterIPs",
+    "externalIPs",
+    "healthCheckNodePort",
+    "ipFamilies",
+    "ipFamilyPolicy",
+    "loadBalancerIP",
+];
+/// By these a GitOps tool would take our copy for its own and prune it, or a DNS name would move.
+const NOT_COPIED: [&str; 6] = [
+    "app.kubernetes.io/instance",
+    "argocd.argoproj.io/",
+    "external-dns.alpha.kubernetes.io/",
+    "kubectl.kubernetes.io/",
+    "meta.helm.sh/",
+    "toolkit.fluxcd.io/",
+];
+
+pub(crate) fn verify(scene: &Scene, routing: &Routing) -> Result<(), Problem> {
+    let (name, canary) = (&routing.stable_service, &routing.canary_service);
+    let unusable = |why: String| Err(ProblemKind::ServiceUnusable.because(why));
+    let Some(stable) = scene.get(Kind::Service, name) else {
+        return Err(ProblemKind::ServiceMissing.because(format!("Service {name} does not exist")));
+    };
+    let Some(selector) = stable["spec"]["selector"].as_object() else {
+        return unusable(format!("Service {name} has no selector"));
+    };
+    if let Some(workload) = workload(scene) {
+        let labels = &workload["spec"]["template"]["metadata"]["labels"];
+        let mut own = selector
+            .iter()
+            .filter(|(key, _)| *key != names::POD_HASH_LABEL);
+        if let Some((key, value)) = own.find(|(key, value)| labels[key] != **value) {
+            return unusable(format!(
+                "Service {name} selects {key}: {value}, which the pods of Deployment {} lack",
+                workload.name()
+            ));
+        }
+    }
+    match scene.get(Kind::Service, canary) {
+        Some(other) if !scene.owner.created(&other) => unusable(format!(
+            "Service {canary} already exists, and a release needs that name"
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn pin(scene: &Scene, routing: &Routing) -> Reaction<()> {
+    let service = stable(scene, routing)?;
+    let Some(old) = &scene.release()?.stable else {
+        return not_yet("no revision is stable");
+    };
+    let write = Write::edit(Kind::Service, &service, "pin", |edited| {
+        json::set(edited, &PIN, old.pod_hash.as_str());
+    });
+    if write.is_some()
+        && !has_ready_pods(scene, &old.pod_hash)
+        && !ready_pods(scene, service.name()).is_empty()
+    {
+        return not_yet("no old pod is ready, so the stable Service would be left with none");
+    }
+    ensure(write)
+}
+
+/// Done when the Service has the new pods too, so that old ones can go without emptying it.
+pub(crate) fn unpin(scene: &Scene, routing: &Routing) -> Reaction<()> {
+    let Some(service) = scene.get(Kind::Service, &routing.stable_service) else {
+        return Ok(());
+    };
+    ensure(Write::edit(Kind::Service, &service, "unpin", |edited| {
+        json::remove(edited, &PIN);
+    }))?;
+    let new_pods = ready_pods(scene, &routing.canary_service);
+    if new_pods.is_empty() || !new_pods.is_disjoint(&ready_pods(scene, service.name())) {
+        return Ok(());
+    }
+    not_yet(format!("Service {} lacks the new pods", service.name()))
+}
+
+pub(crate) fn keep_canary(scene: &Scene, routing: &Routing) -> Reaction<()> {
+    let name = &routing.canary_service;
+    let Some(pod_hash) = &scene.release()?.pod_hash else {
+        return not_yet("the new pods' label is not known");
+    };
+    let wanted = canary(scene, name, &stable(scene, routing)?, pod_hash);
+    let Some(found) = scene.get(Kind::Service, name) else {
+        return Err(Write::create(Kind::Service, wanted).into());
+    };
+    if !scene.owner.created(&found) {
+        return not_yet(format!("Service {name} belongs to somebody else"));
+    }
+    ensure(Write::edit(Kind::Service, &found, "update", |edited| {
+        json::set(
+            edited,
+            &["spec", "selector"],
+            wanted["spec"]["selector"].clone(),
+        );
+        if ports(&found) != wanted["spec"]["ports"] {
+            json::set(edited, &["spec", "ports"], wanted["spec"]["ports"].clone());
+        }
+    }))
+}
+
+pub(crate) fn remove_canary(scene: &Scene, routing: &Routing) -> Reaction<()> {
+    let found = scene.get(Kind::Service, &routing.canary_service);
+    let Some(ours) = found.filter(|service| scene.owner.created(service)) else {
+        return Ok(());
+    };
+    ensure((!ours.is_deleting()).then(|| Write::delete(Kind::Service, &ours)))?;
+    not_yet(format!("Service {} is being deleted", ours.name()))
+}
+
+fn canary(scene: &Scene, name: &str, stable: &Object, pod_hash: &str) -> Value {
+    let mut service = scene.owner.new_object(Kind::Service, name);
+    for field in ["labels", "annotations"] {
+        let entries = stable["metadata"][field].as_object().into_iter();
+        for (key, value) in entries.flat_map(Map::iter) {
+            if key != names::CREATED_FOR && !NOT_COPIED.iter().any(|part| key.contains(part)) {
+                json::set(&mut service, &["metadata", field, key], value.clone());
+            }
+        }
+    }
+    json::set(&mut service, &["spec"], stable["spec"].clone());
+    for field in ALLOCATED {
+        json::remove(&mut service, &["spec", field]);
+    }
+    json::set(&mut service, &["spec", "ports"], ports(stable));
+    json::set(&mut service, &PIN, pod_hash);
+    service
+}
+
+fn ports(service: &Object) -> Value {
+    let mut ports = items(&service["spec"]["ports"]).to_vec();
+    for port in &mut ports {
+        json::remove(port, &["nodePort"]);
+    }
+    ports.into()
+}
+
+fn stable(scene: &Scene, routing: &Routing) -> Reaction<Object> {
+    let name = &routing.stable_service;
+    let found = scene.get(Kind::Service, name);
+    found.map_or_else(|| not_yet(format!("Service {name} does not exist")), Ok)
+}
+
+fn workload(scene: &Scene) -> Option<Object> {
+    scene.get(Kind::Deployment, &scene.plan.workload.name)
+}
+
+fn has_ready_pods(scene: &Scene, pod_hash: &str) -> bool {
+    let sets = workload(scene).map(|found| deployment::replica_sets(scene.view, &found));
+    sets.into_iter().flatten().any(|set| {
+        set.label(names::POD_HASH_LABEL) == Some(pod_hash)
+            && count(&set["status"]["readyReplicas"]) > 0
+    })
+}

@@ -1,0 +1,110 @@
+//! The canary Deployment: the user's spec, copied as JSON, at the size of the batch.
+
+use serde_json::{Value, json};
+use tranche_cluster::deployment::{self, is_observed, replicas, revision};
+use tranche_cluster::json::{self, count};
+use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
+use tranche_cluster::{Kind, Object, Write, names};
+use tranche_domain::Revision;
+
+use super::original;
+
+/// Leaves room in a name for our suffix and the ReplicaSet's.
+const LONGEST_STEM: usize = 220;
+const LONGEST_LABEL: usize = 63;
+
+fn name(scene: &Scene, revision: &Revision) -> String {
+    let stem = shorten(&scene.plan.workload.name, LONGEST_STEM);
+    format!("{stem}-{}", revision.0)
+}
+
+/// Names and label values must end in a letter or a digit.
+fn shorten(name: &str, longest: usize) -> &str {
+    name.get(..longest)
+        .unwrap_or(name)
+        .trim_end_matches(['-', '.'])
+}
+
+pub(super) fn find(scene: &Scene, revision: &Revision) -> Option<Object> {
+    let found = scene.get(Kind::Deployment, &name(scene, revision));
+    found.filter(|copy| scene.owner.created(copy))
+}
+
+pub(super) fn all(scene: &Scene) -> Vec<Object> {
+    scene.children(Kind::Deployment, &scene.owner.uid)
+}
+
+/// Creates or repairs the copy. It grows to `at_least` and never shrinks: its pods have traffic.
+pub(super) fn keep(scene: &Scene, original: &Object, at_least: u32) -> Reaction<Object> {
+    let name = name(scene, &scene.release()?.revision);
+    let Some(copy) = scene.get(Kind::Deployment, &name) else {
+        let copy = build(scene, original, &name, at_least);
+        return Err(Write::create(Kind::Deployment, copy).into());
+    };
+    if !scene.owner.created(&copy) {
+        return not_yet(format!("Deployment {name} is in the way of the canary"));
+    }
+    // Somebody deleted it. Its pods serve on, but it can only grow by being made again.
+    if copy.is_deleting() && replicas(&copy) < at_least {
+        remove(&copy)?;
+    }
+    ensure(Write::edit(Kind::Deployment, &copy, "update", |edited| {
+        json::set(edited, &["spec", "replicas"], replicas(&copy).max(at_least));
+        let template = original["spec"]["template"].clone();
+        json::set(edited, &["spec", "template"], template);
+        json::remove(edited, &["spec", "paused"]);
+    }))?;
+    Ok(copy)
+}
+
+fn build(scene: &Scene, original: &Object, name: &str, replicas: u32) -> Value {
+    let mut copy = scene.owner.new_object(Kind::Deployment, name);
+    let label = ["metadata", "labels", names::CANARY_DEPLOYMENT_LABEL];
+    json::set(&mut copy, &label, shorten(original.name(), LONGEST_LABEL));
+    let finalizers = json!([names::CANARY_FINALIZER]);
+    json::set(&mut copy, &["metadata", "finalizers"], finalizers);
+    original::mark_claimed(scene, &mut copy);
+    json::set(&mut copy, &["spec"], original["spec"].clone());
+    json::set(&mut copy, &["spec", "replicas"], replicas);
+    json::remove(&mut copy, &["spec", "paused"]);
+    copy
+}
+
+/// Kubernetes chooses the label, and shows it on the ReplicaSet even at zero replicas.
+pub(super) fn pod_hash(scene: &Scene, copy: &Object) -> Reaction<String> {
+    let (sets, wanted) = (deployment::replica_sets(scene.view, copy), revision(copy));
+    let set = sets.iter().find(|set| revision(set) == wanted);
+    match set.and_then(|set| set.label(names::POD_HASH_LABEL)) {
+        Some(hash) => Ok(hash.to_owned()),
+        None => not_yet("the canary Deployment has no ReplicaSet yet"),
+    }
+}
+
+/// Done when all its pods are terminating or gone.
+pub(super) fn empty(copy: &Object) -> Reaction<()> {
+    if copy.is_deleting() {
+        return remove(copy);
+    }
+    ensure(Write::edit(
+        Kind::Deployment,
+        copy,
+        "scale down",
+        |edited| {
+            json::set(edited, &["spec", "replicas"], 0);
+        },
+    ))?;
+    if is_observed(copy) && count(&copy["status"]["replicas"]) == 0 {
+        return Ok(());
+    }
+    not_yet(format!("Deployment {} still has pods", copy.name()))
+}
+
+/// Never done: a removed copy is no longer found.
+pub(super) fn remove(copy: &Object) -> Reaction<()> {
+    ensure(Write::edit(Kind::Deployment, copy, "let go of", |edited| {
+        let finalizers = copy.finalizers_with(names::CANARY_FINALIZER, false);
+        json::set(edited, &["metadata", "finalizers"], finalizers);
+    }))?;
+    ensure((!copy.is_deleting()).then(|| Write::delete(Kind::Deployment, copy)))?;
+    not_yet(format!("Deployment {} is being deleted", copy.name()))
+}

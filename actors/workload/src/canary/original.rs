@@ -1,0 +1,112 @@
+//! The user's own Deployment. We only ever label, hold and release it.
+
+use serde_json::Value;
+use tranche_cluster::deployment::{self, is_observed, replicas, revision};
+use tranche_cluster::json::{self, count};
+use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
+use tranche_cluster::{Kind, Object, Write, names};
+use tranche_domain::Weight;
+
+use super::{available, trouble};
+
+pub(super) fn find(scene: &Scene) -> Option<Object> {
+    let found = scene.get(Kind::Deployment, &scene.plan.workload.name);
+    found.filter(|original| !original.is_deleting())
+}
+
+pub(super) fn get(scene: &Scene) -> Reaction<Object> {
+    let name = &scene.plan.workload.name;
+    find(scene).map_or_else(|| not_yet(format!("Deployment {name} does not exist")), Ok)
+}
+
+/// The Deployment, as long as its template is the one being released.
+pub(super) fn at_revision(scene: &Scene) -> Reaction<Object> {
+    let original = get(scene)?;
+    if revision(&original) != scene.release()?.revision {
+        return not_yet("the Deployment's template has changed");
+    }
+    Ok(original)
+}
+
+/// Another Rollout that has the better claim to the Deployment.
+pub(super) fn rival(scene: &Scene) -> Option<Object> {
+    let owner = scene.owner;
+    let first = deployment::rollout_of(scene.view, &owner.namespace, &scene.plan.workload.name);
+    first.filter(|first| first.uid() != owner.uid)
+}
+
+/// From here on, admission sees its updates.
+pub(super) fn enrol(original: &Object) -> Reaction<()> {
+    ensure(Write::edit(Kind::Deployment, original, "label", |edited| {
+        let label = ["metadata", "labels", names::WORKLOAD_TYPE_LABEL];
+        json::set(edited, &label, "deployment");
+    }))
+}
+
+pub(super) fn claim(scene: &Scene) -> Reaction<Object> {
+    let original = at_revision(scene)?;
+    if !deployment::is_held(&original) {
+        return not_yet("the Deployment is no longer held");
+    }
+    ensure(Write::edit(
+        Kind::Deployment,
+        &original,
+        "claim",
+        |edited| {
+            json::set(edited, &["spec", "paused"], true);
+            mark_claimed(scene, edited);
+        },
+    ))?;
+    Ok(original)
+}
+
+pub(super) fn mark_claimed(scene: &Scene, deployment: &mut Value) {
+    let annotation = ["metadata", "annotations", names::CONTROL_INFO];
+    json::set(deployment, &annotation, scene.owner.reference().to_string());
+}
+
+/// Unpauses and unmarks it in one write, so that it is never half released.
+pub(super) fn release(original: &Object) -> Reaction<()> {
+    ensure(Write::edit(
+        Kind::Deployment,
+        original,
+        "release",
+        |edited| {
+            // Without the hold, a pause is the user's own.
+            if deployment::is_held(original) {
+                json::remove(edited, &["spec", "paused"]);
+            }
+            for annotation in [names::IN_PROGRESS, names::CONTROL_INFO, names::CHANGED_BY] {
+                json::remove(edited, &["metadata", "annotations", annotation]);
+            }
+        },
+    ))
+}
+
+/// Done when every pod is new, and as many are available as its own strategy demands.
+pub(super) fn await_rolled_out(original: &Object) -> Reaction<()> {
+    let (wanted, status) = (replicas(original), &original["status"]);
+    let updated = count(&status["updatedReplicas"]);
+    let required = wanted.saturating_sub(max_unavailable(original));
+    let rolled_out = is_observed(original)
+        && updated >= wanted
+        && updated == count(&status["replicas"])
+        && available(original) >= required.max(wanted.min(1));
+    if rolled_out {
+        return Ok(());
+    }
+    let (name, trouble) = (original.name(), trouble(original));
+    not_yet(format!("Deployment {name} is replacing its pods{trouble}"))
+}
+
+/// Kubernetes rounds a percentage down here. `Recreate` has no allowance.
+fn max_unavailable(original: &Object) -> u32 {
+    let allowance = &original["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"];
+    match allowance
+        .as_str()
+        .and_then(|text| text.parse::<Weight>().ok())
+    {
+        Some(share) => replicas(original).saturating_mul(share.percent()) / 100,
+        None => count(allowance),
+    }
+}
