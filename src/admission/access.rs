@@ -1,0 +1,48 @@
+//! Asks Kubernetes' own authorizer what a user may do to a rollout.
+
+use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tranche_cluster::Kind;
+
+/// The inner error is the refusal, in words for the user.
+pub async fn check(
+    client: &Client,
+    user: &UserInfo,
+    verb: &str,
+    namespace: &str,
+    name: &str,
+) -> kube::Result<Result<(), String>> {
+    let resource = Kind::Rollout.resource();
+    let refusal = format!(
+        "user {} may not {verb} {}.{} {name} in namespace {namespace}",
+        user.username.as_deref().unwrap_or_default(),
+        resource.plural,
+        resource.group,
+    );
+    let review = SubjectAccessReview {
+        spec: SubjectAccessReviewSpec {
+            user: user.username.clone(),
+            uid: user.uid.clone(),
+            groups: user.groups.clone(),
+            extra: user.extra.clone(),
+            resource_attributes: Some(ResourceAttributes {
+                verb: Some(verb.to_owned()),
+                group: Some(resource.group),
+                resource: Some(resource.plural),
+                namespace: Some(namespace.to_owned()),
+                name: Some(name.to_owned()),
+                ..ResourceAttributes::default()
+            }),
+            non_resource_attributes: None,
+        },
+        ..SubjectAccessReview::default()
+    };
+    let api = Api::all(client.clone());
+    let answer = api.create(&PostParams::default(), &review).await?;
+    let allowed = answer.status.is_some_and(|status| status.allowed);
+    Ok(if allowed { Ok(()) } else { Err(refusal) })
+}

@@ -1,0 +1,162 @@
+//! The command line.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use jiff::SignedDuration;
+
+/// Releases Kubernetes workloads in batches, and records what it did and why.
+#[derive(Parser)]
+#[command(name = "tranche", version)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options shared with kubectl")]
+pub struct Global {
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, then the pod's own account]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The namespace [default: the context's]
+    #[arg(short, long, global = true, value_parser = object_name)]
+    pub namespace: Option<String>,
+    /// List across all namespaces
+    #[arg(short = 'A', long, global = true)]
+    pub all_namespaces: bool,
+    /// Print data instead of text
+    #[arg(short, long, global = true, value_name = "FORMAT")]
+    pub output: Option<Format>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the daemon
+    Run(RunArgs),
+    /// Show where each rollout stands
+    List,
+    /// Show one rollout, step by step
+    Status(StatusArgs),
+    /// Let the paused step of a release pass
+    Approve(ApproveArgs),
+    /// Return all traffic to the stable version, and keep the workload held
+    Abort(SteerArgs),
+    /// Print a rollout's audit trail
+    History(HistoryArgs),
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Where the event log is kept
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: PathBuf,
+    /// Run outside the cluster: apply the CRDs, and point admission at this process
+    #[arg(long)]
+    pub local: bool,
+    /// Where to serve admission and the audit trail [default: 127.0.0.1:9443 with --local, else 0.0.0.0:9443]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<SocketAddr>,
+    /// The Service in front of the daemon, in its own namespace
+    #[arg(long, value_name = "NAME", default_value = "tranche", value_parser = object_name, conflicts_with = "local")]
+    pub service: String,
+    /// error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+}
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// NAME or rollout/NAME
+    pub name: Name,
+    /// Print it again whenever it changes
+    #[arg(short, long)]
+    pub watch: bool,
+}
+
+#[derive(Args)]
+pub struct SteerArgs {
+    /// NAME or rollout/NAME
+    pub name: Name,
+    /// Why, for the audit trail
+    #[arg(long)]
+    pub reason: Option<String>,
+    /// Refuse unless this revision is being released
+    #[arg(long)]
+    pub revision: Option<String>,
+    /// How long to wait for the daemon's answer
+    #[arg(long, default_value = "30s", value_parser = duration)]
+    pub timeout: Duration,
+}
+
+#[derive(Args)]
+pub struct ApproveArgs {
+    #[command(flatten)]
+    pub steer: SteerArgs,
+    /// Refuse unless this step is the paused one
+    #[arg(long)]
+    pub step: Option<u16>,
+}
+
+#[derive(Args)]
+pub struct HistoryArgs {
+    /// NAME or rollout/NAME
+    pub name: Name,
+    /// Read a stopped daemon's log instead of asking the running one
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+/// The name of a Rollout.
+#[derive(Clone)]
+pub struct Name(pub String);
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Name, String> {
+        let (kind, name) = text.split_once('/').unwrap_or(("rollout", text));
+        let short = kind.strip_suffix(".rollouts.kruise.io").unwrap_or(kind);
+        if !matches!(short.to_lowercase().as_str(), "rollout" | "rollouts") {
+            return Err(format!("{kind} is not a kind of rollout; use rollout/NAME"));
+        }
+        object_name(name).map(Name)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rollout/{}", self.0)
+    }
+}
+
+/// Names become parts of URLs, so anything that Kubernetes would not allow stops here.
+fn object_name(text: &str) -> Result<String, String> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    if text.starts_with(plain) && text.chars().all(|c| plain(c) || c == '-' || c == '.') {
+        Ok(text.to_owned())
+    } else {
+        Err("a name has only lower-case letters, digits, '-' and '.'".into())
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse::<SignedDuration>().ok();
+    let positive = parsed.and_then(|duration| Duration::try_from(duration).ok());
+    positive.ok_or_else(|| "expected a duration such as 30s or 2m".into())
+}

@@ -1,0 +1,99 @@
+//! `history`: the audit trail, from the running daemon or from a stopped one's log.
+
+use anyhow::{Context, Result, bail};
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tranche_cluster::command::{AccessTicket, AccessTicketSpec, DaemonAddress};
+use tranche_store::{Envelope, Log};
+
+use super::one_namespace;
+use crate::cli::{Format, Global, HistoryArgs, Name};
+use crate::connect::UsageOrConnection;
+use crate::{connect, output, ticket, trail};
+
+pub async fn history(global: &Global, args: HistoryArgs) -> Result<()> {
+    one_namespace(global)?;
+    let (namespace, envelopes) = match &args.data_dir {
+        Some(directory) => {
+            let namespace = namespace_offline(global).await;
+            let log = Log::open_existing(directory)?;
+            let envelopes = trail::read(&log, &namespace, &args.name.0)?;
+            (namespace, envelopes)
+        }
+        None => {
+            let client = connect::client(global).await?;
+            let envelopes = from_daemon(&client, &args.name).await?;
+            (client.default_namespace().to_owned(), envelopes)
+        }
+    };
+    if envelopes.is_empty() {
+        bail!(
+            "the log has nothing on {} in namespace {namespace}",
+            args.name
+        );
+    }
+    match global.output {
+        Some(Format::Json) => output::line(trail::to_lines(&envelopes)?.trim_end()),
+        Some(Format::Yaml) => (envelopes.iter()).try_for_each(|e| output::data(Format::Yaml, e)),
+        None => output::table(&timeline(&envelopes)),
+    }
+}
+
+/// Reading a log needs no cluster, so a missing kubeconfig is no error.
+async fn namespace_offline(global: &Global) -> String {
+    let from_context = connect::config(global).await.map(|c| c.default_namespace);
+    (global.namespace.clone().or(from_context.ok())).unwrap_or_else(|| "default".into())
+}
+
+async fn from_daemon(client: &Client, name: &Name) -> Result<Vec<Envelope>> {
+    let dry_run = PostParams {
+        dry_run: true,
+        field_manager: None,
+    };
+    let blank = AccessTicket::new("history", AccessTicketSpec::default());
+    let absent = "cannot reach the daemon; to read a stopped one's log, use --data-dir";
+    let ticket = match Api::all(client.clone()).create(&dry_run, &blank).await {
+        Err(kube::Error::Api(status)) if status.code == 403 => bail!(status.message),
+        asked => asked.context(UsageOrConnection(absent))?.spec,
+    };
+    let (token, address) = ticket
+        .token
+        .zip(ticket.daemon)
+        .context(UsageOrConnection(absent))?;
+    let (daemon, prefix) = match address {
+        DaemonAddress {
+            url: Some(url),
+            ca: Some(ca),
+            ..
+        } => (connect::to_local_daemon(&url, &ca)?, String::new()),
+        DaemonAddress { proxy_path, .. } => (
+            client.clone(),
+            proxy_path.context(UsageOrConnection(absent))?,
+        ),
+    };
+    let namespace = client.default_namespace();
+    let path = format!(
+        "{prefix}/api/v1/namespaces/{namespace}/rollouts/{}/history",
+        name.0
+    );
+    let request = http::Request::get(path).header(ticket::HEADER, token);
+    let lines = daemon.request_text(request.body(Vec::new())?).await;
+    trail::from_lines(&lines.with_context(|| format!("cannot read the history of {name}"))?)
+}
+
+fn timeline(envelopes: &[Envelope]) -> Vec<Vec<String>> {
+    let heading = ["SEQ", "TIME", "RELEASE", "ACTOR", "EVENT", "WHAT"].map(String::from);
+    let rows = envelopes.iter().map(|envelope| {
+        // A newer daemon's event is still worth showing.
+        let told = tranche_rollout::decode(envelope).map(|event| event.to_string());
+        vec![
+            envelope.seq.to_string(),
+            format!("{:.3}", envelope.time),
+            envelope.release.clone().unwrap_or_else(|| "-".into()),
+            envelope.actor.clone(),
+            envelope.kind.clone(),
+            told.unwrap_or_else(|_| envelope.data.to_string()),
+        ]
+    });
+    [heading.to_vec()].into_iter().chain(rows).collect()
+}

@@ -1,0 +1,105 @@
+//! `approve` and `abort`: send a `ReleaseCommand`, and wait for the daemon's answer.
+
+use anyhow::{Context, Result, bail};
+use kube::api::{DeleteParams, PostParams};
+use kube::runtime::wait::await_condition;
+use kube::{Api, Client};
+use tranche_cluster::Object;
+use tranche_cluster::command::{
+    CommandResult, CommandVerb, ReleaseCommand, ReleaseCommandSpec, Target, TargetKind,
+};
+use tranche_domain::Verb;
+use uuid::Uuid;
+
+use super::summary::Summary;
+use super::{get, one_namespace};
+use crate::cli::{ApproveArgs, Global, SteerArgs};
+use crate::{connect, output};
+
+/// Approves the step and revision that status shows, so that it cannot pass a later one.
+pub async fn approve(global: &Global, ApproveArgs { steer, step }: ApproveArgs) -> Result<()> {
+    let (client, rollout) = target(global, &steer).await?;
+    let shown = Summary::of(&rollout);
+    let step = step.or(shown.step.and_then(|step| u16::try_from(step).ok()));
+    let mut spec = spec(CommandVerb::Approve, &rollout, &steer);
+    (spec.step, spec.revision) = (step, spec.revision.or(shown.revision));
+    let done = format!(
+        "step {} of revision {} approved",
+        step.unwrap_or_default(),
+        spec.revision.as_deref().unwrap_or_default()
+    );
+    send(global, &client, &steer, spec, &done).await
+}
+
+pub async fn abort(global: &Global, steer: SteerArgs) -> Result<()> {
+    let (client, rollout) = target(global, &steer).await?;
+    let spec = spec(CommandVerb::Abort, &rollout, &steer);
+    let done = "aborted; traffic is returning to the stable version";
+    send(global, &client, &steer, spec, done).await
+}
+
+async fn target(global: &Global, steer: &SteerArgs) -> Result<(Client, Object)> {
+    one_namespace(global)?;
+    let client = connect::client(global).await?;
+    let rollout = get(&client, &steer.name).await?;
+    Ok((client, rollout))
+}
+
+fn spec(verb: CommandVerb, rollout: &Object, steer: &SteerArgs) -> ReleaseCommandSpec {
+    ReleaseCommandSpec {
+        target: Target {
+            kind: TargetKind::Rollout,
+            name: rollout.name().to_owned(),
+            uid: Some(rollout.uid().to_owned()),
+        },
+        verb,
+        revision: steer.revision.clone(),
+        step: None,
+        reason: steer.reason.clone(),
+        user: None,
+    }
+}
+
+async fn send(
+    global: &Global,
+    client: &Client,
+    steer: &SteerArgs,
+    spec: ReleaseCommandSpec,
+    done: &str,
+) -> Result<()> {
+    let (verb, target) = (Verb::from(spec.verb), &steer.name);
+    let name = format!("{verb}-{}", Uuid::now_v7().simple());
+    let api = Api::<ReleaseCommand>::default_namespaced(client.clone());
+    (api.create(&PostParams::default(), &ReleaseCommand::new(&name, spec))
+        .await)
+        .with_context(|| format!("cannot {verb} {target}"))?;
+
+    let settled = |command: Option<&ReleaseCommand>| command.is_none_or(|c| c.status.is_some());
+    let waited = tokio::time::timeout(steer.timeout, await_condition(api.clone(), &name, settled));
+    let Ok(answered) = waited.await else {
+        let withdrawn = api.delete(&name, &DeleteParams::default()).await.is_ok();
+        let fate = if withdrawn {
+            "was withdrawn"
+        } else {
+            "may still act"
+        };
+        bail!(
+            "nothing acknowledged ReleaseCommand {name} in time, and it {fate}; check `tranche history {target}`"
+        );
+    };
+    let answered = answered
+        .with_context(|| format!("sent ReleaseCommand {name}, but cannot read the answer"))?;
+    let Some((answer, command)) = answered.and_then(|c| Some((c.status.clone()?, c))) else {
+        bail!("ReleaseCommand {name} was deleted before it was answered");
+    };
+    if answer.result == CommandResult::Refused {
+        bail!(
+            "cannot {verb} {target}: {}",
+            answer.message.unwrap_or_default()
+        );
+    }
+    match global.output {
+        Some(format) => output::data(format, &command),
+        None => output::line(&output::printable(&format!("{target}: {done}"))),
+    }
+}

@@ -1,0 +1,75 @@
+//! From the shared flags to a Kubernetes client.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use rustls::crypto::CryptoProvider;
+
+use crate::cli::Global;
+
+/// Marks an error as one of usage or connection, which has its own exit code.
+#[derive(Debug)]
+pub struct UsageOrConnection(pub &'static str);
+
+impl fmt::Display for UsageOrConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl UsageOrConnection {
+    pub fn caused(error: &anyhow::Error) -> bool {
+        let from_kube = error.chain().find_map(|e| e.downcast_ref::<kube::Error>());
+        error.is::<UsageOrConnection>()
+            || from_kube.is_some_and(|e| !matches!(e, kube::Error::Api(_)))
+    }
+}
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but it is what kube is built with"
+)]
+pub fn crypto() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+pub async fn config(global: &Global) -> Result<Config> {
+    let options = KubeConfigOptions {
+        context: global.context.clone(),
+        ..KubeConfigOptions::default()
+    };
+    let load = async {
+        anyhow::Ok(match &global.kubeconfig {
+            Some(path) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
+            None if global.context.is_some() => Config::from_kubeconfig(&options).await?,
+            None => Config::infer().await?,
+        })
+    };
+    let mut config = load
+        .await
+        .context(UsageOrConnection("cannot load a kubeconfig"))?;
+    if let Some(namespace) = &global.namespace {
+        config.default_namespace = namespace.clone();
+    }
+    // The daemon retries by itself, from a fresh read. A command should fail at once.
+    config.default_retry = false;
+    Ok(config)
+}
+
+pub async fn client(global: &Global) -> Result<Client> {
+    Client::try_from(config(global).await?).context(UsageOrConnection("cannot use the kubeconfig"))
+}
+
+/// A client, with no credentials, for a daemon that runs outside the cluster.
+pub fn to_local_daemon(url: &str, ca_der_base64: &str) -> Result<Client> {
+    let mut config = Config::new(url.parse()?);
+    config.root_cert = Some(vec![STANDARD.decode(ca_der_base64)?]);
+    config.default_retry = false;
+    Ok(Client::try_from(config)?)
+}

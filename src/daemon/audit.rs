@@ -1,0 +1,44 @@
+//! Serves a rollout's history to whoever may get that rollout.
+
+use actix_web::http::StatusCode;
+use actix_web::web::{self, Data, Path};
+use actix_web::{HttpRequest, HttpResponse};
+use jiff::Timestamp;
+
+use super::server::{Shared, failure, starting};
+use crate::admission::access;
+use crate::{output, ticket, trail};
+
+pub const HISTORY_ROUTE: &str = "/api/v1/namespaces/{namespace}/rollouts/{name}/history";
+
+pub async fn history(
+    shared: Data<Shared>,
+    path: Path<(String, String)>,
+    request: HttpRequest,
+) -> HttpResponse {
+    let Some(log) = shared.log.get().cloned() else {
+        return starting();
+    };
+    let (admission, (namespace, name)) = (&shared.admission, path.into_inner());
+    let token = request.headers().get(ticket::HEADER);
+    let token = token.and_then(|token| token.to_str().ok());
+    let user = match admission
+        .signer
+        .verify(token.unwrap_or_default(), Timestamp::now())
+    {
+        Ok(user) => user,
+        Err(error) => return failure(StatusCode::UNAUTHORIZED, &error.to_string()),
+    };
+    match access::check(&admission.client, &user, "get", &namespace, &name).await {
+        Ok(Ok(())) => {}
+        Ok(Err(refusal)) => return failure(StatusCode::FORBIDDEN, &refusal),
+        Err(error) => return failure(StatusCode::SERVICE_UNAVAILABLE, &error.to_string()),
+    }
+    let read = web::block(move || trail::to_lines(&trail::read(&log, &namespace, &name)?)).await;
+    match read.map_err(anyhow::Error::from).flatten() {
+        Ok(lines) => HttpResponse::Ok()
+            .content_type("application/jsonl")
+            .body(lines),
+        Err(error) => failure(StatusCode::INTERNAL_SERVER_ERROR, &output::explain(&error)),
+    }
+}

@@ -1,0 +1,87 @@
+//! What `--local` does in place of the manifests.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
+use kube::core::ApiResource;
+use kube::runtime::conditions::is_crd_established;
+use kube::runtime::wait::await_condition;
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+use tranche_cluster::{Backoff, names};
+use uuid::Uuid;
+
+use super::tls::Identity;
+use super::webhooks::{self, Place};
+
+pub const PROBE_PATH: &str = "/probe";
+pub const PROBE_ANSWER: &str = "the daemon was reached";
+const PROBE_LABEL: &str = "tranche.dev/probe";
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Has the API server call this process once. Admission fails closed, so on a cluster that cannot,
+/// registering it would block every release there.
+///
+/// The webhook for this matches one dry run and nothing else, and is removed again.
+pub async fn prove_reachable(client: &Client, place: &Place, identity: &Identity) -> Result<()> {
+    let name = format!("tranche-probe-{}", Uuid::now_v7().simple());
+    let rule = webhooks::rule(&ApiResource::erase::<Namespace>(&()), &["CREATE"]);
+    let mut webhook = place.webhook("probe", PROBE_PATH, identity, rule);
+    webhook["objectSelector"] = json!({ "matchLabels": { PROBE_LABEL: name } });
+    let resource = webhooks::validating();
+    webhooks::apply(client, &resource, json!({ "name": name }), vec![webhook])
+        .await
+        .context("--local needs the right to create webhook configurations")?;
+
+    let called = timeout(PATIENCE, provoke_call(client, &name)).await;
+    let called = called.unwrap_or_else(|_| Err(anyhow!("it made no call in time")));
+    let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+    (api.delete(&name, &DeleteParams::default()).await)
+        .with_context(|| format!("cannot remove {} {name}", resource.kind))?;
+    called.with_context(|| {
+        format!(
+            "the API server cannot reach this process at {place}, so nothing was installed. \
+             Check the context, give --listen an address that it can reach, or install the \
+             daemon in the cluster"
+        )
+    })
+}
+
+async fn provoke_call(client: &Client, name: &str) -> Result<()> {
+    let mut namespace = Namespace::default();
+    namespace.metadata.name = Some(name.to_owned());
+    namespace
+        .labels_mut()
+        .insert(PROBE_LABEL.into(), name.into());
+    let dry_run = PostParams {
+        dry_run: true,
+        field_manager: None,
+    };
+    let (api, mut backoff) = (Api::all(client.clone()), Backoff::default());
+    loop {
+        match api.create(&dry_run, &namespace).await {
+            Err(kube::Error::Api(status)) if status.message.contains(PROBE_ANSWER) => return Ok(()),
+            Err(error) => bail!(error),
+            // The API server has not noticed the configuration yet.
+            Ok(_) => sleep(backoff.next_delay()).await,
+        }
+    }
+}
+
+pub async fn apply_crds(client: &Client) -> Result<()> {
+    let api = Api::<CustomResourceDefinition>::all(client.clone());
+    let params = PatchParams::apply(names::FIELD_MANAGER).force();
+    for crd in tranche_cluster::crds() {
+        let name = crd.name_any();
+        (api.patch(&name, &params, &Patch::Apply(&crd)).await)
+            .with_context(|| format!("cannot apply the CRD {name}"))?;
+        let established = await_condition(api.clone(), &name, is_crd_established());
+        (timeout(PATIENCE, established).await)
+            .with_context(|| format!("the CRD {name} was not established"))??;
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! `tranche run`: wires the log, the watches, admission and the actors together.
+
+mod audit;
+mod local;
+mod peers;
+mod server;
+mod tls;
+mod webhooks;
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::{Arc, OnceLock};
+
+use actix::Actor;
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::sync::mpsc::unbounded_channel;
+use tracing::info;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+use tranche_cluster::{Cache, Writer};
+use tranche_rollout::{Announcer, Registry, Services};
+use tranche_store::Log;
+
+use self::server::Shared;
+use self::webhooks::Place;
+use crate::admission::Admission;
+use crate::cli::{Global, RunArgs};
+use crate::connect;
+use crate::ticket::Signer;
+
+const DEFAULT_PORT: u16 = 9443;
+
+pub async fn run(global: &Global, args: RunArgs) -> Result<()> {
+    if global.namespace.is_some() {
+        bail!("the daemon serves every namespace; leave out --namespace");
+    }
+    start_logging(args.log_level);
+    let client = connect::client(global).await?;
+    let controller = who_am_i(&client).await?;
+    let (listener, place) = listen(&args, &controller)?;
+    let identity = tls::Identity::generate(&place.host())?;
+    let shared = Arc::new(Shared {
+        admission: Admission {
+            client: client.clone(),
+            cache: Cache::default(),
+            signer: Signer::generate()?,
+            address: place.address(&identity),
+            controller,
+        },
+        log: OnceLock::new(),
+    });
+    if args.local {
+        peers::refuse_if_installed(&client).await?;
+    }
+    server::start(listener, &identity, shared.clone())?;
+    // Listening starts here, so that a signal cannot cut the probe off from its clean-up.
+    let stop = stop_signal()?;
+    if args.local {
+        local::prove_reachable(&client, &place, &identity).await?;
+    }
+    tokio::select! {
+        biased;
+        () = stop => Ok(()),
+        error = serve(&args, &place, &identity, &shared) => error,
+    }
+}
+
+/// Returns only if the daemon cannot go on. Being stopped at any point is as safe as a crash.
+async fn serve(
+    args: &RunArgs,
+    place: &Place,
+    identity: &tls::Identity,
+    shared: &Shared,
+) -> Result<()> {
+    let Admission {
+        client,
+        cache,
+        signer,
+        ..
+    } = &shared.admission;
+    let log = Log::open(&args.data_dir)?;
+    if args.local {
+        local::apply_crds(client).await?;
+    }
+    tranche_cluster::watch(client, cache).await;
+    shared.log.get_or_init(|| log.clone());
+    webhooks::register(client, place, identity, signer).await?;
+    webhooks::await_in_force(client).await;
+
+    let (fatal, mut failures) = unbounded_channel();
+    let services = Services {
+        cache: cache.clone(),
+        writer: Writer::new(client.clone(), cache.clone()),
+        announcer: Announcer::start(client.clone()),
+        log,
+        fatal,
+    };
+    let _registry = Registry::new(services).start();
+    info!(at = place.to_string(), "ready");
+    let failure = failures.recv().await.context("the actors have stopped")?;
+    Err(failure).context("cannot record events any more, so nothing more may be done")
+}
+
+fn listen(args: &RunArgs, controller: &str) -> Result<(TcpListener, Place)> {
+    let account = controller.strip_prefix("system:serviceaccount:");
+    let namespace = account.and_then(|account| Some(account.split_once(':')?.0));
+    // From a laptop, this would take admission away from the daemon in the cluster.
+    if !args.local && namespace.is_none() {
+        bail!("{controller} is not a service account; outside the cluster, run with --local");
+    }
+    let default = if args.local {
+        Ipv4Addr::LOCALHOST
+    } else {
+        Ipv4Addr::UNSPECIFIED
+    };
+    let address = args
+        .listen
+        .unwrap_or(SocketAddr::from((default, DEFAULT_PORT)));
+    if args.local && address.ip().is_unspecified() {
+        bail!("with --local, --listen must be an address that the API server can call");
+    }
+    let listener =
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    let place = match namespace.filter(|_| !args.local) {
+        Some(namespace) => Place::Service {
+            namespace: namespace.to_owned(),
+            name: args.service.clone(),
+        },
+        None => Place::Local(listener.local_addr()?),
+    };
+    Ok((listener, place))
+}
+
+async fn who_am_i(client: &Client) -> Result<String> {
+    let api = Api::<SelfSubjectReview>::all(client.clone());
+    let review = api
+        .create(&PostParams::default(), &Default::default())
+        .await;
+    let review = review.context("cannot reach the API server")?;
+    let user = review.status.and_then(|status| status.user_info?.username);
+    user.context("the API server does not say who we are")
+}
+
+fn start_logging(level: tracing::Level) {
+    let others = level.min(tracing::Level::WARN);
+    let filter = Targets::new()
+        .with_default(others)
+        .with_target("tranche", level);
+    let format = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(std::io::stderr);
+    tracing_subscriber::registry()
+        .with(format)
+        .with(filter)
+        .init();
+}
+
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

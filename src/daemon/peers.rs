@@ -1,0 +1,120 @@
+//! Looks for another rollout controller, by reading alone. Two would fight over the workloads.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, Client, ResourceExt};
+use tranche_cluster::command::DaemonAddress;
+use tranche_cluster::json::items;
+use tranche_cluster::{Kind, names};
+
+use super::webhooks;
+use crate::connect;
+
+/// The last part of each controller's image name, and the controller.
+const IMAGES: [(&str, &str); 3] = [
+    ("kruise-rollout", "Kruise Rollouts"),
+    ("flagger", "Flagger"),
+    ("argo-rollouts", "Argo Rollouts"),
+];
+const PAGE: u32 = 500;
+const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub async fn refuse_if_installed(client: &Client) -> Result<()> {
+    let search = async {
+        if let Some(found) = by_webhooks(client).await? {
+            return anyhow::Ok(Some(found));
+        }
+        Ok(by_deployments(client).await?.or(by_crds(client).await?))
+    };
+    match search
+        .await
+        .context("cannot look for other rollout controllers")?
+    {
+        Some(found) => bail!(
+            "another rollout controller is installed in this cluster: {found}. \
+             Nothing was changed; check the context"
+        ),
+        None => Ok(()),
+    }
+}
+
+async fn by_webhooks(client: &Client) -> Result<Option<String>> {
+    for resource in [webhooks::mutating(), webhooks::validating()] {
+        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        for configuration in api.list(&ListParams::default()).await? {
+            let name = configuration.name_any();
+            let local = configuration.annotations().get(webhooks::LOCAL_DAEMON);
+            let controller = match local {
+                _ if name.starts_with("kruise-rollout-") => "Kruise Rollouts",
+                _ if name != webhooks::NAME => continue,
+                None => "Tranche, in the cluster",
+                Some(address) if answers(address).await => "Tranche, running with --local",
+                Some(_) => continue,
+            };
+            return Ok(Some(format!("{controller} ({} {name})", resource.kind)));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether the local daemon that registered this address still runs. Only it has that authority.
+async fn answers(address: &str) -> bool {
+    let greet = async {
+        let address: DaemonAddress = serde_json::from_str(address).ok()?;
+        let daemon = connect::to_local_daemon(&address.url?, &address.ca?).ok()?;
+        let request = http::Request::get("/healthz").body(Vec::new()).ok()?;
+        daemon.request_text(request).await.ok()
+    };
+    matches!(
+        tokio::time::timeout(GREETING_TIMEOUT, greet).await,
+        Ok(Some(_))
+    )
+}
+
+async fn by_deployments(client: &Client) -> Result<Option<String>> {
+    let api = Api::<DynamicObject>::all_with(client.clone(), &Kind::Deployment.resource());
+    let mut params = ListParams::default().limit(PAGE);
+    loop {
+        let page = api.list(&params).await?;
+        for deployment in &page {
+            let containers = items(&deployment.data["spec"]["template"]["spec"]["containers"]);
+            let mut images = containers.iter().filter_map(|c| c["image"].as_str());
+            if let Some(controller) = images.find_map(controller_in) {
+                let namespace = deployment.namespace().unwrap_or_default();
+                let name = deployment.name_any();
+                return Ok(Some(format!(
+                    "{controller} (Deployment {namespace}/{name})"
+                )));
+            }
+        }
+        match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => params = params.continue_token(&token),
+            None => return Ok(None),
+        }
+    }
+}
+
+fn controller_in(image: &str) -> Option<&'static str> {
+    let untagged = image.rsplit('/').next()?.split([':', '@']).next()?;
+    let known = IMAGES.iter().find(|(name, _)| *name == untagged);
+    known.map(|(_, controller)| *controller)
+}
+
+/// Applying our CRD over somebody else's would change how their objects are stored.
+async fn by_crds(client: &Client) -> Result<Option<String>> {
+    let api = Api::<CustomResourceDefinition>::all(client.clone());
+    for ours in tranche_cluster::crds() {
+        let name = ours.name_any();
+        let Some(found) = api.get_metadata_opt(&name).await? else {
+            continue;
+        };
+        let manager = found.labels().get(names::MANAGED_BY_LABEL);
+        if manager.is_none_or(|manager| manager != names::FIELD_MANAGER) {
+            return Ok(Some(format!("the CRD {name} is not Tranche's")));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,101 @@
+//! The daemon's one HTTPS port. It has its own thread, so admission never waits for an actor.
+
+use std::net::TcpListener;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::web::{self, Data, Json, JsonConfig, Path};
+use actix_web::{App, HttpResponse, HttpServer};
+use anyhow::Result;
+use kube::api::DynamicObject;
+use kube::core::Status;
+use kube::core::admission::{AdmissionResponse, AdmissionReview};
+use tranche_store::Log;
+
+use super::{audit, local, tls};
+use crate::admission::{Admission, Hook};
+
+/// A review holds an object twice, and the API server takes objects of up to 3 MB.
+const LARGEST_REVIEW: usize = 7 << 20;
+/// Longer than the API server keeps an idle connection: closing one first can fail a user's write.
+const KEEP_ALIVE: Duration = Duration::from_secs(180);
+
+pub struct Shared {
+    pub admission: Admission,
+    /// Set once the caches are filled. Before that, admission could miss a Rollout.
+    pub log: OnceLock<Log>,
+}
+
+type Review = Json<AdmissionReview<DynamicObject>>;
+
+pub fn start(listener: TcpListener, identity: &tls::Identity, shared: Arc<Shared>) -> Result<()> {
+    let app = move || {
+        App::new()
+            .app_data(Data::from(shared.clone()))
+            .app_data(JsonConfig::default().limit(LARGEST_REVIEW))
+            .route("/healthz", web::get().to(async || "ok"))
+            .route("/readyz", web::get().to(ready))
+            .route(local::PROBE_PATH, web::post().to(probe))
+            .route("/admit/{hook}", web::post().to(admit))
+            .route("/admit/{hook}/{secret}", web::post().to(admit_with_secret))
+            .route(audit::HISTORY_ROUTE, web::get().to(audit::history))
+    };
+    let server = HttpServer::new(app)
+        .workers(1)
+        .disable_signals()
+        .keep_alive(KEEP_ALIVE)
+        .tcp_nodelay(true)
+        .listen_rustls_0_23(listener, identity.server.clone())?;
+    actix::spawn(server.run());
+    Ok(())
+}
+
+/// An error in the form that Kubernetes' clients read.
+pub fn failure(code: StatusCode, message: &str) -> HttpResponse {
+    let reason = code.canonical_reason().unwrap_or_default().replace(' ', "");
+    HttpResponse::build(code).json(Status::failure(message, &reason).with_code(code.as_u16()))
+}
+
+pub fn starting() -> HttpResponse {
+    failure(StatusCode::SERVICE_UNAVAILABLE, "the daemon is starting")
+}
+
+async fn ready(shared: Data<Shared>) -> HttpResponse {
+    (shared.log.get()).map_or_else(starting, |_| HttpResponse::Ok().body("ok"))
+}
+
+async fn probe(Json(review): Review) -> HttpResponse {
+    let response = review.request.as_ref().map(AdmissionResponse::from);
+    let response = response.unwrap_or_else(|| AdmissionResponse::invalid(""));
+    HttpResponse::Ok().json(response.deny(local::PROBE_ANSWER).into_review())
+}
+
+async fn admit(shared: Data<Shared>, hook: Path<String>, review: Review) -> HttpResponse {
+    let hook = Hook::ALL.into_iter().find(|known| known.name() == *hook);
+    answer(
+        &shared,
+        hook.filter(|hook| *hook != Hook::IssueTicket),
+        review,
+    )
+    .await
+}
+
+async fn admit_with_secret(
+    shared: Data<Shared>,
+    path: Path<(String, String)>,
+    review: Review,
+) -> HttpResponse {
+    let (hook, secret) = &*path;
+    let known =
+        hook == Hook::IssueTicket.name() && shared.admission.signer.is_webhook_secret(secret);
+    answer(&shared, known.then_some(Hook::IssueTicket), review).await
+}
+
+async fn answer(shared: &Shared, hook: Option<Hook>, Json(review): Review) -> HttpResponse {
+    match (hook, shared.log.get()) {
+        (None, _) => failure(StatusCode::NOT_FOUND, "no such webhook"),
+        (_, None) => starting(),
+        (Some(hook), _) => HttpResponse::Ok().json(shared.admission.review(hook, review).await),
+    }
+}
