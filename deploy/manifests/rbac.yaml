@@ -1,0 +1,115 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tranche
+rules:
+  # `get` is used only to learn whether a write that got no answer has landed.
+  - apiGroups: [rollouts.kruise.io]
+    resources: [rollouts]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [rollouts.kruise.io]
+    resources: [rollouts/status]
+    verbs: [patch]
+  # Some clusters demand this of whoever sets blockOwnerDeletion.
+  - apiGroups: [rollouts.kruise.io]
+    resources: [rollouts/finalizers]
+    verbs: [update]
+  - apiGroups: [tranche.dev]
+    resources: [releasecommands]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [tranche.dev]
+    resources: [releasecommands/status]
+    verbs: [patch]
+  - apiGroups: [tranche.dev]
+    resources: [accesstickets]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [httproutes.gateway.networking.k8s.io]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [tranche]
+    verbs: [patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tranche
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tranche
+subjects:
+  - kind: ServiceAccount
+    name: tranche
+    namespace: tranche-system
+---
+# Every user may ask the daemon for a history. It answers only those who may get the Rollout.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tranche-tickets
+rules:
+  - apiGroups: [tranche.dev]
+    resources: [accesstickets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tranche-tickets
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tranche-tickets
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tranche-proxy
+  namespace: tranche-system
+rules:
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["https:tranche:443"]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tranche-proxy
+  namespace: tranche-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tranche-proxy
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
