@@ -3,7 +3,7 @@
 //! [`Sandbox::enter`] installs the programs and moves the caller into the namespace.
 //! [`Cluster::start`] brings up etcd, the API server, the controller manager, Traefik, Prometheus
 //! and simulated nodes, and records a [`History`] over which [`invariants`] are checked.
-//! [`run_stories`] does both for a test binary; `tests/cluster/main.rs` in this crate is an example.
+//! [`run_stories`] does both for a test binary; this crate's own `tests/cluster/main.rs` is an example.
 //!
 //! It needs x86-64 Linux, `unshare`, and either root or unprivileged user namespaces.
 //!

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use http::HeaderMap;
 use jiff::Timestamp;
 use tokio::runtime::Handle;
@@ -13,10 +14,12 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, timeout};
 
 use crate::addresses::TRAEFIK;
+use crate::background::lock;
 use crate::plain_http::PlainHttp;
 use crate::wait::PATIENCE;
 
 const REQUEST_INTERVAL: Duration = Duration::from_millis(10);
+const EXTRA_REQUESTS_PER_TICK: usize = 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_RUN: Duration = Duration::from_secs(15 * 60);
 /// So many good answers in a row show that Traefik has taken up the route and its endpoints.
@@ -42,6 +45,8 @@ pub struct Traffic {
     answers: watch::Receiver<Vec<Answer>>,
     /// Answers to earlier requests belong to the warm-up.
     steady_since: Timestamp,
+    /// Requests still to be sent on top of the constant load.
+    extra: Arc<Mutex<usize>>,
     load: AbortHandle,
 }
 
@@ -53,21 +58,20 @@ impl Traffic {
     ) -> Result<Self> {
         headers.insert(http::header::HOST, host.parse()?);
         let (record, answers) = watch::channel(Vec::new());
+        let extra = Arc::new(Mutex::new(0));
+        let load = runtime.spawn(send_requests(headers, extra.clone(), record));
         let mut traffic = Self {
             answers,
             steady_since: Timestamp::MIN,
-            load: runtime.spawn(send_requests(headers, record)).abort_handle(),
+            extra,
+            load: load.abort_handle(),
         };
         let is_steady = |answers: &[Answer]| {
             let latest = answers.last_chunk::<STEADY_ANSWERS>();
             latest.is_some_and(|latest| latest.iter().all(Answer::is_ok))
         };
         traffic
-            .until(
-                &format!("{host} to be served steadily"),
-                PATIENCE,
-                is_steady,
-            )
+            .until(&format!("{host} to be served steadily"), is_steady)
             .await?;
         traffic.steady_since = Timestamp::now();
         Ok(traffic)
@@ -86,6 +90,18 @@ impl Traffic {
             .collect()
     }
 
+    /// Fails if any request so far did, and shows the first few.
+    pub fn ensure_no_failures(&self) -> Result<()> {
+        let failures = self.failures();
+        let first = &failures[..failures.len().min(5)];
+        ensure!(
+            failures.is_empty(),
+            "{} requests failed, first: {first:?}",
+            failures.len()
+        );
+        Ok(())
+    }
+
     /// The split of the requests sent within the last `window`.
     pub fn recent_split(&self, window: Duration) -> Split {
         Split::of(&self.sent_since(self.steady_since.max(Timestamp::now() - window)))
@@ -93,8 +109,12 @@ impl Traffic {
 
     /// The split of the next `count` requests. Traefik takes up to a second to follow a route, so
     /// after a change see [`Self::until_share`] first.
+    ///
+    /// These go out in a burst. Traefik restarts every round robin whenever any story changes any
+    /// route or pod, and at the constant rate that skews a split by up to ten points.
     pub async fn next_split(&self, count: usize) -> Result<Split> {
         let (since, known) = (Timestamp::now(), self.answers.borrow().len());
+        *lock(&self.extra) += count;
         let enough = |answers: &[Answer]| {
             answers[known..]
                 .iter()
@@ -102,24 +122,26 @@ impl Traffic {
                 .count()
                 >= count
         };
-        let patience = PATIENCE + REQUEST_INTERVAL * u32::try_from(count)?;
-        self.until(&format!("{count} answers"), patience, enough)
-            .await?;
+        self.until(&format!("{count} answers"), enough).await?;
         Ok(Split::of(&self.sent_since(since)[..count]))
     }
 
-    /// Waits until `version` has `percent` of the latest 100 answers, within `tolerance` points.
-    /// Only answers that arrive after this call count.
+    /// Measures 100 requests at a time until `version` gets `percent`, within `tolerance` points.
     pub async fn until_share(&self, version: &str, percent: f64, tolerance: f64) -> Result<()> {
-        let known = self.answers.borrow().len();
-        let is_near = |answers: &[Answer]| {
-            let latest = answers[known..].last_chunk::<100>();
-            latest.is_some_and(|latest| {
-                (Split::of(latest).percent(version) - percent).abs() <= tolerance
-            })
-        };
-        self.until(&format!("{version} to get {percent}%"), PATIENCE, is_near)
-            .await
+        let deadline = Instant::now() + PATIENCE;
+        let mut attempts = tokio::time::interval(Duration::from_millis(250));
+        attempts.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let began = attempts.tick().await;
+            let split = self.next_split(100).await?;
+            if (split.percent(version) - percent).abs() <= tolerance {
+                return Ok(());
+            }
+            ensure!(
+                began < deadline,
+                "waited {PATIENCE:?} for {version} to get {percent}%; lately: {split}"
+            );
+        }
     }
 
     fn sent_since(&self, since: Timestamp) -> Vec<Answer> {
@@ -131,21 +153,16 @@ impl Traffic {
             .collect()
     }
 
-    async fn until(
-        &self,
-        what: &str,
-        patience: Duration,
-        holds: impl Fn(&[Answer]) -> bool,
-    ) -> Result<()> {
+    async fn until(&self, what: &str, holds: impl Fn(&[Answer]) -> bool) -> Result<()> {
         let mut answers = self.answers.clone();
         let waiting = async { answers.wait_for(|answers| holds(answers)).await.is_ok() };
-        match timeout(patience, waiting).await {
+        match timeout(PATIENCE, waiting).await {
             Ok(true) => Ok(()),
             Ok(false) => {
                 bail!("the load reached its limit of {LONGEST_RUN:?} while waiting for {what}")
             }
             Err(_) => bail!(
-                "waited {patience:?} for {what}; lately: {}; last answer: {:?}",
+                "waited {PATIENCE:?} for {what}; lately: {}; last answer: {:?}",
                 self.recent_split(Duration::from_secs(2)),
                 self.answers().last()
             ),
@@ -160,17 +177,29 @@ impl Drop for Traffic {
 }
 
 /// Does not wait for answers, so that a slow version does not slow the load.
-async fn send_requests(headers: HeaderMap, record: watch::Sender<Vec<Answer>>) {
+async fn send_requests(
+    headers: HeaderMap,
+    extra: Arc<Mutex<usize>>,
+    record: watch::Sender<Vec<Answer>>,
+) {
     let (http, end) = (PlainHttp::new(), Instant::now() + LONGEST_RUN);
     let mut ticks = tokio::time::interval(REQUEST_INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let mut requests = JoinSet::new();
     while ticks.tick().await < end {
-        let (http, headers, record) = (http.clone(), headers.clone(), record.clone());
-        requests.spawn(async move {
-            let answer = ask(&http, headers).await;
-            record.send_modify(|answers| answers.push(answer));
-        });
+        let burst = {
+            let mut extra = lock(&extra);
+            let burst = EXTRA_REQUESTS_PER_TICK.min(*extra);
+            *extra -= burst;
+            burst
+        };
+        for _ in 0..=burst {
+            let (http, headers, record) = (http.clone(), headers.clone(), record.clone());
+            requests.spawn(async move {
+                let answer = ask(&http, headers).await;
+                record.send_modify(|answers| answers.push(answer));
+            });
+        }
         while requests.try_join_next().is_some() {}
     }
     requests.join_all().await;

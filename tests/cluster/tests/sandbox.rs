@@ -1,8 +1,9 @@
 //! However a sandboxed program ends, nothing of it is left. This binary plays that program too.
 
 use std::io::{BufRead, BufReader, Lines};
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
 use std::{env, fs};
 
@@ -31,7 +32,8 @@ fn main() -> ExitCode {
         sigterm_leaves_nothing,
         sigkill_leaves_nothing,
         the_join_command_enters_the_namespace,
-        a_missing_unshare_is_explained_before_any_download
+        a_missing_unshare_is_explained_before_any_download,
+        a_refused_namespace_is_explained_before_any_download
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
@@ -158,17 +160,28 @@ fn the_join_command_enters_the_namespace() {
 }
 
 fn a_missing_unshare_is_explained_before_any_download() {
-    let empty = tempfile::tempdir().unwrap();
+    let programs = tempfile::tempdir().unwrap();
+    gives_up_with("util-linux", programs.path());
+}
+
+fn a_refused_namespace_is_explained_before_any_download() {
+    let programs = tempfile::tempdir().unwrap();
+    symlink("/bin/false", programs.path().join("unshare")).unwrap();
+    gives_up_with("apparmor_restrict_unprivileged_userns=0", programs.path());
+}
+
+fn gives_up_with(remedy: &str, path: &Path) {
+    let cache = tempfile::tempdir().unwrap();
     let mut program = Command::new(env::current_exe().unwrap());
     program
         .env(ROLE, "exit")
-        .env("PATH", empty.path())
-        .env("XDG_CACHE_HOME", empty.path());
+        .env("PATH", path)
+        .env("XDG_CACHE_HOME", cache.path());
     let output = program.output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(
-        String::from_utf8_lossy(&output.stderr).contains("util-linux"),
+        String::from_utf8_lossy(&output.stderr).contains(remedy),
         "{output:?}"
     );
-    assert_eq!(fs::read_dir(&empty).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(&cache).unwrap().count(), 0);
 }

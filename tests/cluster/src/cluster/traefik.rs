@@ -1,6 +1,10 @@
 //! The data plane: Traefik, serving one Gateway and the IngressClass `nginx`.
+//!
+//! Traefik writes each changed route's status before it goes on, at most five a second after a burst
+//! of ten, and no flag lifts that. If all stories together change routes faster, it falls behind.
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use super::supervisor::Supervisor;
 use crate::addresses::{TRAEFIK, TRAEFIK_ADMIN};
@@ -38,6 +42,10 @@ pub fn gateway() -> ObjectRef {
 
 pub(super) async fn start(supervisor: &Supervisor, api: &ApiClient) -> Result<()> {
     api.apply_yaml(&gateway().namespace, OBJECTS).await?;
+    // Without one, Traefik generates an RSA key at every change, which can take seconds.
+    let certificate = json!({"certFile": "server.crt", "keyFile": "server.key"});
+    let tls = json!({"tls": {"stores": {"default": {"defaultCertificate": certificate}}}});
+    supervisor.write("traefik-tls.yaml", tls)?;
     let args = [
         &format!("--entryPoints.web.address={TRAEFIK}"),
         &format!("--entryPoints.traefik.address={TRAEFIK_ADMIN}"),
@@ -52,6 +60,8 @@ pub(super) async fn start(supervisor: &Supervisor, api: &ApiClient) -> Result<()
         "--metrics.prometheus",
         "--metrics.prometheus.buckets=0.005,0.01,0.025,0.05,0.1,0.25,0.5,1,2.5,5",
         "--providers.providersThrottleDuration=100ms",
+        "--providers.file.filename=traefik-tls.yaml",
+        "--providers.file.watch=false",
         "--providers.kubernetesGateway",
         "--providers.kubernetesGateway.statusAddress.ip=127.0.0.1",
         "--providers.kubernetesIngressNGINX",

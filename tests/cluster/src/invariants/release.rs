@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::gates::{self, Approval, Standing};
 use super::plan::{Plan, Routing};
 use super::replay::{Moment, Replay};
-use super::world::{World, copied_workload, is_held, is_live, is_paused, replicas, template};
+use super::world::{World, is_copy, is_copy_of, is_held, is_live, is_paused, replicas, template};
 use super::{Invariant, Violation};
 use crate::history::Kind;
 use crate::json::{self, entries};
@@ -24,9 +24,7 @@ pub(super) fn judge_our_writes(
     let mut releases = BTreeMap::new();
     for moment in replay.moments() {
         let workload = match moment.change.kind {
-            Kind::Deployment if copied_workload(&moment.change.object).is_none() => {
-                Some(moment.change.name())
-            }
+            Kind::Deployment if !is_copy(&moment.change.object) => Some(moment.change.name()),
             Kind::Rollout => Plan::of(&moment.change.object).map(|plan| plan.workload),
             _ => None,
         };
@@ -83,8 +81,7 @@ impl<'h> Release<'h> {
     }
 
     pub(super) fn changes_copy(&self, moment: &Moment) -> bool {
-        moment.change.kind == Kind::Deployment
-            && copied_workload(&moment.change.object) == Some(self.workload)
+        moment.change.kind == Kind::Deployment && is_copy_of(&moment.change.object, self.workload)
     }
 
     pub(super) fn copy_size(&self, world: &World) -> u64 {
@@ -147,7 +144,7 @@ impl<'h> Release<'h> {
             .find(|own| self.is_copied_by(own, moment));
         if moment.begins_deletion() {
             // A successor may have been made before this one went.
-            if moment.after.copies_of(self.workload).next().is_none() {
+            if !moment.after.copies_of(self.workload).any(is_live) {
                 self.start_over(None);
                 self.forget_old_plans_and_sizes(moment.after);
             }
@@ -165,6 +162,11 @@ impl<'h> Release<'h> {
         let Some(plan) = Plan::of(moment.new).filter(|plan| plan.workload == self.workload) else {
             return;
         };
+        let incumbent = self.rollout(moment.after);
+        if !incumbent.is_null() && json::name(incumbent) != plan.rollout {
+            // A second Rollout for the same Deployment has no say.
+            return;
+        }
         if self.plans.last() != Some(&plan) {
             self.plans.push(plan);
         }

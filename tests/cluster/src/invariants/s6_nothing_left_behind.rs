@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::plan::Plan;
 use super::replay::{Moment, Replay};
 use super::users_intent::{CHANGED_BY, STABLE_REVISION, UsersIntent, differences, writable_part};
-use super::world::{IN_PROGRESS, World, copied_workload, is_held, is_live, template};
+use super::world::{IN_PROGRESS, World, is_copy_of, is_held, is_live, template};
 use super::{Invariant, Violation};
 use crate::history::Kind;
 use crate::json::{self, condition, text};
@@ -99,8 +99,13 @@ impl<'h> Watched<'h> {
         let is_its_rollout =
             moment.change.kind == Kind::Rollout && moment.change.name() == self.rollout;
         let Some(ending) = ending_reported(moment).filter(|_| is_its_rollout) else {
-            return (self.at_rest && moment.is_ours()).then_some(Ending::HandedBack);
+            let is_steering = matches!(moment.change.kind, Kind::Rollout | Kind::ReleaseCommand);
+            return (self.at_rest && moment.is_ours() && !is_steering)
+                .then_some(Ending::HandedBack);
         };
+        if self.is_released_by_another(moment.after) {
+            return None;
+        }
         let is_overtaken = match ending {
             Ending::HandedBack => self.held_again && !moment.new.is_null(),
             Ending::Aborted => {
@@ -117,6 +122,15 @@ impl<'h> Watched<'h> {
         (!is_overtaken).then_some(ending)
     }
 
+    fn is_released_by_another(&self, world: &World) -> bool {
+        let active = world
+            .all(Kind::Rollout)
+            .filter(|r| r["status"]["phase"] == "Progressing");
+        active
+            .filter_map(Plan::of)
+            .any(|plan| plan.workload == self.workload && plan.rollout != self.rollout)
+    }
+
     fn observe_deployment(&mut self, moment: &Moment<'h>, current_template: &'h Value) {
         if moment.change.name() == self.workload {
             if is_held(moment.new) && !is_held(moment.old) {
@@ -124,8 +138,7 @@ impl<'h> Watched<'h> {
             } else if moment.is_ours() && moment.unpauses() {
                 (self.unpaused, self.held_again) = (true, false);
             }
-        } else if moment.is_ours() && copied_workload(&moment.change.object) == Some(self.workload)
-        {
+        } else if moment.is_ours() && is_copy_of(&moment.change.object, self.workload) {
             if moment.old.is_null() {
                 self.template_when_copied = Some(current_template);
             } else if moment.begins_deletion() {

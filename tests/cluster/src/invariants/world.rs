@@ -44,10 +44,15 @@ impl<'h> World<'h> {
             .map(|(_, object)| *object)
     }
 
-    /// The Deployments that run the new version of `workload` beside it.
+    /// The Deployments that run the new version of `workload` beside it. One that is being deleted
+    /// counts while a finalizer of ours keeps it.
     pub(super) fn copies_of(&self, workload: &str) -> impl Iterator<Item = &'h Value> {
+        let stays = |copy: &Value| {
+            let finalizers = items(&copy["metadata"]["finalizers"]);
+            is_live(copy) || finalizers.iter().any(|name| json::text(name).contains('/'))
+        };
         self.all(Kind::Deployment)
-            .filter(move |copy| copied_workload(copy) == Some(workload) && is_live(copy))
+            .filter(move |copy| is_copy_of(copy, workload) && stays(copy))
     }
 
     pub(super) fn replica_sets_of(&self, deployment: &Value) -> impl Iterator<Item = &'h Value> {
@@ -95,9 +100,17 @@ pub(super) fn replicas(workload: &Value) -> u64 {
         .unwrap_or(0)
 }
 
-/// The name of the user's Deployment, if this one is a copy of it.
-pub(super) fn copied_workload(deployment: &Value) -> Option<&str> {
-    deployment["metadata"]["labels"][COPY_OF].as_str()
+pub(super) fn is_copy(deployment: &Value) -> bool {
+    !deployment["metadata"]["labels"][COPY_OF].is_null()
+}
+
+pub(super) fn is_copy_of(deployment: &Value, workload: &str) -> bool {
+    // A label's value holds at most 63 characters, and ends in a letter or a digit.
+    let label = workload
+        .get(..63)
+        .unwrap_or(workload)
+        .trim_end_matches(['-', '.']);
+    deployment["metadata"]["labels"][COPY_OF] == label
 }
 
 pub(super) fn is_paused(deployment: &Value) -> bool {

@@ -64,7 +64,7 @@ fn may_pass(error: &ureq::Error) -> bool {
 fn fetch(package: &Package, url: &str, file: &mut File) -> Result<String, ureq::Error> {
     file.set_len(0)?;
     file.rewind()?;
-    let response = agent().get(url).call()?;
+    let response = agent(url).get(url).call()?;
     // One byte too many is enough to fail the check.
     let mut body = response.into_body().into_reader().take(package.bytes + 1);
     let mut hash = digest::Context::new(&digest::SHA256);
@@ -84,12 +84,17 @@ fn fetch(package: &Package, url: &str, file: &mut File) -> Result<String, ureq::
 }
 
 /// Honours the proxy variables, and trusts what the system trusts.
-fn agent() -> ureq::Agent {
+fn agent(url: &str) -> ureq::Agent {
     crate::use_ring_for_tls();
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .build();
+    // A proxy cannot reach a mirror on this machine.
+    let is_local = url
+        .parse::<http::Uri>()
+        .is_ok_and(|url| matches!(url.host(), Some("127.0.0.1" | "localhost")));
     ureq::Agent::config_builder()
+        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
         .tls_config(tls)
         .timeout_connect(Some(Duration::from_secs(30)))
         .timeout_recv_response(Some(Duration::from_secs(120)))

@@ -32,7 +32,7 @@ pub async fn a_rolling_update_under_load_loses_no_request(cluster: Arc<Cluster>)
     }
 
     assert_eq!(traffic.next_split(50).await?.percent("v2"), 100.0);
-    assert!(traffic.failures().is_empty(), "{:?}", traffic.failures());
+    traffic.ensure_no_failures()?;
     cluster.ensure_invariants(&namespace).await
 }
 
@@ -85,9 +85,8 @@ pub async fn failed_requests_are_counted(cluster: Arc<Cluster>) -> Result<()> {
 
     let failures = traffic.failures();
     assert!(failures.len() >= 100);
-    assert!(
-        failures.iter().all(|answer| answer.status == Ok(500)),
-        "{failures:?}"
-    );
+    let other = failures.iter().find(|answer| answer.status != Ok(500));
+    assert!(other.is_none(), "{other:?}");
+    assert!(traffic.ensure_no_failures().is_err());
     Ok(())
 }

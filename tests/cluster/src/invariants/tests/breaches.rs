@@ -231,3 +231,13 @@ fn s6_a_late_write_after_the_ending() {
         .pin(Some("v2"))
         .breaks(S6, "selector");
 }
+
+#[test]
+fn s6_a_deleted_copy_that_our_finalizer_keeps() {
+    let mut script = Script::in_step_1();
+    script.edit(US, Kind::Deployment, COPY, |copy| {
+        copy["metadata"]["deletionTimestamp"] = "now".into();
+        copy["metadata"]["finalizers"] = json!(["finalizer.rollouts.kruise.io/batch-release"]);
+    });
+    script.report_aborted().breaks(S6, "web-copy is left");
+}

@@ -153,3 +153,19 @@ fn a_status_that_reports_the_ending_after_the_next_release_began() {
         .report_aborted()
         .is_clean();
 }
+
+#[test]
+fn a_second_rollout_that_comes_and_goes() {
+    let mut script = Script::in_step_1();
+    let spec = script.get(Kind::Rollout, "web")["spec"].take();
+    script.create(
+        user(),
+        Kind::Rollout,
+        json!({"metadata": {"name": "rival"}, "spec": spec}),
+    );
+    script
+        .approve("v2", 1)
+        .batch("v2", 3)
+        .delete(user(), Kind::Rollout, "rival")
+        .is_clean();
+}

@@ -275,7 +275,7 @@ impl Script {
         assert!(is_caught, "{violations:#?}\n{}", self.history.timeline());
     }
 
-    fn get(&self, kind: Kind, name: &str) -> Value {
+    pub fn get(&self, kind: Kind, name: &str) -> Value {
         self.objects[&(kind, name.to_owned())].clone()
     }
 
