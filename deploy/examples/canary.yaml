@@ -37,7 +37,7 @@ metadata:
   name: web
 spec:
   parentRefs:
-    - { name: gateway, namespace: default }
+    - { name: local, namespace: default }
   hostnames: [web.example.com]
   rules:
     - backendRefs:

@@ -10,7 +10,7 @@ use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::Result;
 use kube::api::DynamicObject;
 use kube::core::Status;
-use kube::core::admission::{AdmissionResponse, AdmissionReview};
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use tranche_store::Log;
 
 use super::{audit, local, tls};
@@ -66,8 +66,8 @@ async fn ready(shared: Data<Shared>) -> HttpResponse {
 }
 
 async fn probe(Json(review): Review) -> HttpResponse {
-    let response = review.request.as_ref().map(AdmissionResponse::from);
-    let response = response.unwrap_or_else(|| AdmissionResponse::invalid(""));
+    let request: Result<AdmissionRequest<_>, _> = review.try_into();
+    let response = request.map_or_else(AdmissionResponse::invalid, |r| (&r).into());
     HttpResponse::Ok().json(response.deny(local::PROBE_ANSWER).into_review())
 }
 

@@ -13,3 +13,6 @@ pub use read::{approval, checkpoint, mode, plan_hash, spec};
 pub use status::{Facts, failure_status, project};
 pub use translate::plan;
 pub use validate::warnings;
+
+#[cfg(test)]
+mod tests;

@@ -29,10 +29,21 @@ fn gives_weight_to_nothing(moment: &Moment) -> Option<String> {
                 .iter()
                 .any(|view| can_serve(view, service))
             && !is_given_up_by_user(moment.before, service)
+            && !leaves_an_empty_canary(moment)
     })?;
     Some(format!(
         "Service {service} was given weight while it had no ready endpoints"
     ))
+}
+
+/// With no pod behind either side, restoring the route loses nothing, and an ending must finish.
+fn leaves_an_empty_canary(moment: &Moment) -> bool {
+    let mut dropped = route::services(moment.old)
+        .filter(|service| route::services(moment.new).all(|kept| kept != *service))
+        .peekable();
+    let views = moment.possible_views();
+    dropped.peek().is_some()
+        && dropped.all(|service| views.iter().any(|view| !can_serve(view, service)))
 }
 
 /// Endpoints that outlast their pods by a moment do not count.
@@ -40,7 +51,7 @@ fn can_serve(world: &World, service: &str) -> bool {
     world.has_ready_endpoints(service) && !world.ready_pods_behind(service).is_empty()
 }
 
-/// A route must be handed back even if the user has removed what it pointed at.
+/// A route must be handed back, and the copy go, even if the user has removed what it pointed at.
 fn is_given_up_by_user(world: &World, service: &str) -> bool {
     world.all(Kind::Rollout).filter_map(Plan::of).any(|plan| {
         plan.routing
@@ -59,6 +70,7 @@ fn takes_last_pods(moment: &Moment) -> Option<String> {
                 .any(|pod| !is_doomed(pod, service, view, moment))
         };
         !moment.before.ready_pods_behind(service).is_empty()
+            && !is_given_up_by_user(moment.before, service)
             && !moment.possible_views().iter().any(leaves_pods_in)
     })?;
     Some(format!(

@@ -241,3 +241,12 @@ fn s6_a_deleted_copy_that_our_finalizer_keeps() {
     });
     script.report_aborted().breaks(S6, "web-copy is left");
 }
+
+#[test]
+fn s1_returning_traffic_from_a_live_canary_to_a_dead_stable_side() {
+    Script::in_step_1()
+        .endpoints("web", false)
+        .wait(5)
+        .route(US, None)
+        .breaks(S1, "Service web was given weight");
+}

@@ -169,3 +169,13 @@ fn a_second_rollout_that_comes_and_goes() {
         .delete(user(), Kind::Rollout, "rival")
         .is_clean();
 }
+
+#[test]
+fn restoring_a_route_when_neither_side_has_endpoints() {
+    Script::in_step_1()
+        .endpoints("web", false)
+        .endpoints("web-canary", false)
+        .wait(5)
+        .route(US, None)
+        .is_clean();
+}

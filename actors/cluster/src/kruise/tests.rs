@@ -1,0 +1,191 @@
+use serde_json::{Value, json};
+use tranche_domain::{Amount, Pause, Task};
+
+use crate::{Object, json};
+
+fn rollout() -> Value {
+    json!({"spec": {
+        "workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        "strategy": {"canary": {
+            "enableExtraWorkloadForCanary": true,
+            "steps": [
+                {"replicas": 1},
+                {"replicas": "20%", "traffic": "20%", "pause": {"duration": 30}},
+                {"replicas": "50%", "pause": {"duration": 0}},
+                {"replicas": "100%", "traffic": "10%", "pause": {}},
+            ],
+            "trafficRoutings": [{"service": "web", "gateway": {"httpRouteName": "web"}}],
+        }},
+    }})
+}
+
+/// The sample, with one field of its canary strategy set.
+fn with(field: &str, value: Value) -> Object {
+    let mut rollout = rollout();
+    let (parent, key) = field.rsplit_once('/').unwrap();
+    let parent = rollout.pointer_mut(&format!("/spec/strategy/canary{parent}"));
+    json::set(parent.unwrap(), &[key], value);
+    rollout.into()
+}
+
+#[test]
+fn steps_become_batches_weights_and_pauses() {
+    let plan = super::plan(&rollout().into()).unwrap();
+    let pauses: Vec<_> = plan.steps.iter().map(|step| step.pause).collect();
+    assert_eq!(
+        pauses,
+        [
+            Pause::UntilApproved,
+            Pause::Seconds(30),
+            Pause::None,
+            Pause::None
+        ]
+    );
+    let weights = [1, 2, 3, 4].map(|step| plan.traffic_at(step).map(|t| t.weight.percent()));
+    assert_eq!(weights, [None, Some(20), Some(20), Some(10)]);
+    let pins = plan
+        .steps
+        .iter()
+        .map(|step| step.before.contains(&Task::PinStableService));
+    assert_eq!(pins.collect::<Vec<_>>(), [false, true, true, true]);
+    assert_eq!(plan.tolerance, Amount::Count(0));
+    assert_eq!(plan.routing.unwrap().drain_seconds, 3);
+}
+
+#[test]
+fn what_is_invalid_or_cannot_be_honoured_is_refused_by_name() {
+    let routing = json!({"service": "web", "gateway": {"httpRouteName": "web"}});
+    for (field, value, complaint) in [
+        ("/steps", json!([]), "steps: needs at least one step"),
+        (
+            "/steps/0/replicas",
+            Value::Null,
+            "steps[0].replicas: is required",
+        ),
+        (
+            "/steps/0/replicas",
+            json!(0),
+            "steps[0].replicas: must be more than 0",
+        ),
+        (
+            "/steps/0/replicas",
+            json!(-1),
+            "steps[0].replicas: -1 is negative",
+        ),
+        (
+            "/steps/0/replicas",
+            json!("5"),
+            r#"steps[0].replicas: "5" is not a percentage such as "20%""#,
+        ),
+        (
+            "/steps/2/replicas",
+            json!("10%"),
+            "steps[2].replicas: 10% is less than the previous step's",
+        ),
+        (
+            "/steps/1/traffic",
+            json!("101%"),
+            "steps[1].traffic: 101% is more than 100%",
+        ),
+        (
+            "/steps/1/traffic",
+            json!("0%"),
+            "steps[1].traffic: must be more than 0%",
+        ),
+        (
+            "/steps/1/pause/duration",
+            json!(-5),
+            "steps[1].pause.duration: -5 is negative",
+        ),
+        (
+            "/steps/1/matches",
+            json!([{}]),
+            "steps[1].matches: not supported",
+        ),
+        (
+            "/steps/1/requestHeaderModifier",
+            json!({}),
+            "steps[1].requestHeaderModifier: not supported",
+        ),
+        (
+            "/failureThreshold",
+            json!("some"),
+            r#"failureThreshold: "some" is not a percentage such as "20%""#,
+        ),
+        (
+            "/trafficRoutings",
+            json!([routing, routing]),
+            "trafficRoutings: takes one entry at most",
+        ),
+        (
+            "/trafficRoutings/0/service",
+            json!(""),
+            "trafficRoutings[0].service: must have 1 to 56 characters",
+        ),
+        (
+            "/trafficRoutings/0/gateway",
+            json!({}),
+            "trafficRoutings[0].gateway.httpRouteName: is required",
+        ),
+        (
+            "/trafficRoutings/0/gracePeriodSeconds",
+            json!(-1),
+            "trafficRoutings[0].gracePeriodSeconds: -1 is negative",
+        ),
+        (
+            "/trafficRoutings/0/ingress",
+            json!({"name": "web"}),
+            "trafficRoutings[0].ingress: not supported",
+        ),
+        (
+            "/patchPodTemplateMetadata",
+            json!({}),
+            "patchPodTemplateMetadata: not supported",
+        ),
+        (
+            "/disableGenerateCanaryService",
+            json!(true),
+            "disableGenerateCanaryService: not supported",
+        ),
+        (
+            "/enableExtraWorkloadForCanary",
+            json!(false),
+            "enableExtraWorkloadForCanary: must be true; the partition style is not supported",
+        ),
+    ] {
+        let refusal = super::plan(&with(field, value)).unwrap_err();
+        assert_eq!(refusal, format!("spec.strategy.canary.{complaint}"));
+    }
+}
+
+#[test]
+fn an_object_of_any_shape_gives_an_error() {
+    for spec in [Value::Null, json!(7), json!({"workloadRef": []})] {
+        let refusal = super::plan(&json!({ "spec": spec }).into()).unwrap_err();
+        assert!(refusal.starts_with("spec: "), "{refusal}");
+    }
+}
+
+#[test]
+fn the_plan_hash_is_kruises_and_ignores_pauses_and_the_failure_threshold() {
+    let as_go_writes_it = concat!(
+        r#"{"steps":[{"replicas":1,"pause":{}},{"traffic":"20%","replicas":"20%","pause":{}},"#,
+        r#"{"replicas":"50%","pause":{}},{"traffic":"10%","replicas":"100%","pause":{}}],"#,
+        r#""trafficRoutings":[{"service":"web","gracePeriodSeconds":3,"#,
+        r#""gateway":{"httpRouteName":"web"}}],"enableExtraWorkloadForCanary":true}"#,
+    );
+    let letter = |digit| {
+        "456789bcdfvwxz24"
+            .chars()
+            .nth("0123456789abcdef".find(digit)?)
+    };
+    let expected: Option<String> = json::sha256_hex(as_go_writes_it)
+        .chars()
+        .map(letter)
+        .collect();
+    let hash = super::plan_hash;
+    assert_eq!(hash(&rollout().into()), expected);
+    assert_eq!(hash(&with("/steps/1/pause/duration", json!(5))), expected);
+    assert_eq!(hash(&with("/failureThreshold", json!(1))), expected);
+    assert_ne!(hash(&with("/steps/1/traffic", json!("25%"))), expected);
+}

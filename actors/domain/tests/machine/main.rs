@@ -1,0 +1,11 @@
+//! The machine's behaviour: given what has happened, when an input arrives, then these events.
+
+mod blue_green;
+mod canary;
+mod commands;
+mod edits;
+mod endings;
+mod flagger;
+mod format;
+mod plans;
+mod spec;

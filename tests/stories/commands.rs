@@ -1,0 +1,157 @@
+//! What the commands print, and what a rollout costs.
+
+use std::process::Stdio;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tranche_test_cluster::eventually;
+use tranche_test_support::{App, DAEMON_USER, World, step};
+
+fn words(line: &str) -> String {
+    line.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub async fn list_and_status_show_where_a_release_stands(world: Arc<World>) -> Result<()> {
+    let app = App::serving(
+        &world,
+        "show",
+        &[step(20, Some(0)), step(40, None), step(80, Some(30))],
+    )
+    .await?;
+    let mut watch = world.cli.command();
+    watch.args(["status", "rollout/web", "--watch", "-n", &app.namespace]);
+    let mut watch = watch.stdout(Stdio::piped()).spawn()?;
+    let mut watched = BufReader::new(watch.stdout.take().context("no output")?).lines();
+    watched.next_line().await?;
+    app.set_image("v2").await?;
+    while !watched
+        .next_line()
+        .await?
+        .context("the watch ended")?
+        .contains("waiting for approval")
+    {}
+
+    let listed = world.cli.run(&["list", "-A"]).await?.ok()?;
+    let row = format!(
+        "{} rollout/web Progressing 2/3 40% step 2 of 3: waiting for approval",
+        app.namespace
+    );
+    ensure!(listed.lines().any(|line| words(line) == row), "{listed}");
+    let shown = app.tranche("status", &[]).await?.ok()?;
+    for row in [
+        "New pods: 2 of 2 ready",
+        "1 20% 20% - passed",
+        "2 40% 40% approval StepPaused",
+        "3 80% 80% 30s",
+    ] {
+        ensure!(
+            shown.lines().any(|line| words(line) == row),
+            "{row:?} in {shown}"
+        );
+    }
+
+    let mut data: Value =
+        serde_json::from_str(&app.tranche("status", &["-o", "json"]).await?.ok()?)?;
+    let as_yaml = world
+        .cli
+        .run(&["list", "-n", &app.namespace, "-o", "yaml"])
+        .await?
+        .ok()?;
+    assert_eq!(serde_saphyr::from_str::<Value>(&as_yaml)?, json!([data]));
+    ensure!(data["revision"].take().is_string());
+    assert_eq!(
+        data,
+        json!({
+            "kind": "Rollout", "namespace": app.namespace, "name": "web", "workload": "Deployment/web",
+            "phase": "Progressing", "message": "step 2 of 3: waiting for approval",
+            "release": 1, "succeeded": null, "revision": null, "step": 2, "stepState": "StepPaused",
+            "weight": 40, "newPods": 2, "readyNewPods": 2, "pausedUntil": null,
+            "steps": [
+                {"replicas": "20%", "weight": 20, "pauseSeconds": 0},
+                {"replicas": "40%", "weight": 40, "pauseSeconds": null},
+                {"replicas": "80%", "weight": 80, "pauseSeconds": 30},
+            ],
+        })
+    );
+    app.verify().await
+}
+
+pub async fn mistakes_get_a_reason_and_an_exit_code(world: Arc<World>) -> Result<()> {
+    for (arguments, code, reason) in [
+        (
+            &["status", "nothing"][..],
+            1,
+            "rollout/nothing does not exist in namespace default",
+        ),
+        (&["approve", "nothing"], 1, "does not exist"),
+        (
+            &["history", "nothing"],
+            1,
+            "the log has nothing on rollout/nothing",
+        ),
+        (&["history", "web", "--data-dir", "nowhere"], 1, "nowhere"),
+        (
+            &["status", "deployment/web"],
+            2,
+            "deployment is not a kind of rollout",
+        ),
+        (&["status", "web?watch=1"], 2, "a name has only"),
+        (&["abort", "web", "-A"], 2, "use -n instead of -A"),
+        (
+            &["list", "--kubeconfig", "nowhere"],
+            2,
+            "cannot load a kubeconfig",
+        ),
+        (&["list", "--context", "other"], 2, "other"),
+        (
+            &["run", "--data-dir", "unused"],
+            1,
+            "outside the cluster, run with --local",
+        ),
+        (
+            &["run", "--data-dir", "unused", "--local"],
+            1,
+            "Tranche, in the cluster",
+        ),
+    ] {
+        world.cli.run(arguments).await?.refused(code, reason)?;
+    }
+    Ok(())
+}
+
+pub async fn a_settled_rollout_costs_no_call_and_no_event(world: Arc<World>) -> Result<()> {
+    let waiting = App::serving(&world, "settled", &[step(20, None)]).await?;
+    waiting.set_image("v2").await?;
+    waiting.until_paused(1, 1).await?;
+    let audit = world.cluster.audit_log();
+    eventually("the last Kubernetes Event", || async {
+        let events = waiting
+            .api()
+            .list("v1", "Event", &waiting.namespace)
+            .await?;
+        events
+            .iter()
+            .find(|event| event["reason"] == "PauseStarted")
+            .map(drop)
+            .context("not yet")
+    })
+    .await?;
+    let (history, since) = (waiting.history().await?, jiff::Timestamp::now());
+    let mark = audit.mark()?;
+
+    // A whole release next door is the time in which nothing must happen.
+    let busy = App::serving(&world, "busy", &[step(50, Some(3))]).await?;
+    busy.set_image("v2").await?;
+    busy.until_ended(1, true).await?;
+    let mut calls = audit.calls_since(mark, DAEMON_USER)?;
+    ensure!(calls.iter().any(|call| call.namespace() == busy.namespace));
+    calls.retain(|call| call.namespace() == waiting.namespace && call.received_at > since);
+    assert_eq!(
+        calls.iter().map(|call| &call.uri).collect::<Vec<_>>(),
+        [] as [&String; 0]
+    );
+    assert_eq!(waiting.history().await?, history);
+    waiting.verify().await
+}

@@ -1,0 +1,186 @@
+//! `kill -9`. Each story starts the daemon first, in case one before it failed with it down.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use tranche_test_cluster::json::text;
+use tranche_test_support::{App, World, step};
+
+use crate::{column, ensure_share};
+
+async fn crash(world: &World) -> Result<()> {
+    world.daemon.kill().await?;
+    world.daemon.start().await
+}
+
+fn time(value: &Value) -> Result<Timestamp> {
+    text(value)
+        .parse()
+        .with_context(|| format!("{value} is no time"))
+}
+
+pub async fn killed_at_every_turn_a_release_goes_on(world: Arc<World>) -> Result<()> {
+    world.daemon.start().await?;
+    let steps = [step(20, Some(1)), step(40, None), step(80, Some(0))];
+    let mut app = App::new(&world, "crash", &steps).await?;
+    let probe = json!({"tcpSocket": {"port": 8080}, "initialDelaySeconds": 2});
+    app.manifests.deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = probe;
+    app.deploy().await?;
+    let traffic = app.traffic().await?;
+    let turn = |status: &Value| {
+        let fields = ["currentStepIndex", "currentStepState", "finalisingStep"];
+        fields.map(|field| status["canaryStatus"][field].clone())
+    };
+    let mut turns = vec![turn(&app.until("any status", |_| true).await?)];
+    app.set_image("v2").await?;
+    while turns.last().is_some_and(|last| last[2] != "END") {
+        let next = app.until("the next turn", |status| {
+            Some(&turn(status)) != turns.last()
+        });
+        let next = turn(&next.await?);
+        crash(&world).await?;
+        if next[0] == 2 && next[1] == "StepPaused" {
+            app.approve().await?;
+        }
+        turns.push(next);
+    }
+    app.until_ended(1, true).await?;
+    for number in 1..=3 {
+        ensure!(
+            turns
+                .iter()
+                .any(|turn| turn[0] == number && turn[1] != "Completed"),
+            "{turns:?}"
+        );
+    }
+    for once_a_step in ["StepStarted", "BatchStarted", "BatchReady", "RoutesEnsured"] {
+        assert_eq!(
+            column(&app.events(once_a_step).await?, "/data/step"),
+            [1, 2, 3]
+        );
+    }
+    assert_eq!(app.events("Adopted").await?.len(), 0);
+    let weights = world
+        .cluster
+        .history(&app.namespace)
+        .await?
+        .weights("web", "web-canary");
+    assert_eq!(weights, [None, Some(20), Some(40), Some(80), None]);
+    app.verify_with(traffic).await
+}
+
+pub async fn a_pause_and_a_drain_keep_their_deadlines(world: Arc<World>) -> Result<()> {
+    world.daemon.start().await?;
+    let mut app = App::new(&world, "deadline", &[step(40, Some(10))]).await?;
+    let routing = &mut app.manifests.rollout["spec"]["strategy"]["canary"]["trafficRoutings"][0];
+    routing["gracePeriodSeconds"] = json!(6);
+    app.deploy().await?;
+    let traffic = app.traffic().await?;
+    app.set_image("v2").await?;
+    let before = app.until_paused(1, 1).await?;
+    world.daemon.kill().await?;
+    // Traffic goes on without the daemon, and the measuring lets some of the pause pass.
+    ensure_share(&traffic, "v2", 40.0).await?;
+    world.daemon.start().await?;
+    let draining = |status: &Value| text(&status["message"]).contains("drain");
+    app.until("draining", draining).await?;
+    crash(&world).await?;
+    app.until_ended(1, true).await?;
+
+    let history = app.history().await?;
+    let wait = |starts: &dyn Fn(&Value) -> bool, seconds| {
+        let started: Vec<_> = (0..history.len())
+            .filter(|at| starts(&history[*at]))
+            .collect();
+        ensure!(started.len() == 1, "it began {} times", started.len());
+        let (start, end) = (&history[started[0]], &history[started[0] + 1]);
+        let until = time(&start["data"]["until"])?;
+        ensure!(until.duration_since(time(&start["time"])?) == SignedDuration::from_secs(seconds));
+        ensure!(
+            end["cause"] == start["id"] && time(&end["time"])? >= until,
+            "{start} {end}"
+        );
+        Ok(until)
+    };
+    let pause_ends = wait(&|event| event["type"] == "PauseStarted", 10)?;
+    assert_eq!(
+        time(&before["tranche"]["pausedUntil"])?.as_second(),
+        pause_ends.as_second()
+    );
+    wait(
+        &|event| event["type"] == "TaskStarted" && event["data"]["task"] == "Drain",
+        6,
+    )?;
+    app.verify_with(traffic).await
+}
+
+pub async fn while_the_daemon_is_down_nothing_ships_and_the_log_can_be_read(
+    world: Arc<World>,
+) -> Result<()> {
+    world.daemon.start().await?;
+    let app = App::serving(&world, "down", &[step(40, None)]).await?;
+    let unmanaged = app
+        .apply(&tranche_test_cluster::samples::deployment("other", 1))
+        .await?;
+    app.set_image("v2").await?;
+    app.until_paused(1, 1).await?;
+    let data_dir = world.daemon.data_dir.to_string_lossy();
+    let offline = ["--data-dir", &data_dir, "-o", "json"];
+    app.tranche("history", &offline)
+        .await?
+        .refused(1, "in use by another process")?;
+    let served = app.tranche("history", &["-o", "json"]).await?.ok()?;
+
+    world.daemon.kill().await?;
+    assert_eq!(app.tranche("history", &offline).await?.ok()?, served);
+    app.tranche("history", &[])
+        .await?
+        .refused(2, "use --data-dir")?;
+    app.tranche("approve", &[])
+        .await?
+        .refused(1, "stamp-command.tranche.dev")?;
+    let refusal = app.set_image("v3").await.unwrap_err();
+    ensure!(
+        format!("{refusal:#}").contains("hold-workload.tranche.dev"),
+        "{refusal:#}"
+    );
+    app.api()
+        .patch(&unmanaged, &tranche_test_cluster::samples::set_image("v3"))
+        .await?;
+    app.kubectl(&["scale", "deployment/web", "--replicas=6"])
+        .await?
+        .ok()?;
+    let approval = json!({"status": {"canaryStatus": {"currentStepState": "StepReady"}}});
+    app.api().patch_status(&app.rollout(), &approval).await?;
+
+    world.daemon.start().await?;
+    app.until_ended(1, true).await?;
+    app.verify().await
+}
+
+pub async fn without_its_log_the_daemon_goes_on_from_the_checkpoint(
+    world: Arc<World>,
+) -> Result<()> {
+    world.daemon.start().await?;
+    let app = App::serving(&world, "lost", &[step(20, Some(0)), step(60, None)]).await?;
+    let traffic = app.traffic().await?;
+    app.set_image("v2").await?;
+    app.until_paused(1, 2).await?;
+    world.daemon.kill().await?;
+    std::fs::remove_dir_all(&world.daemon.data_dir)?;
+    world.daemon.start().await?;
+
+    ensure_share(&traffic, "v2", 60.0).await?;
+    assert_eq!(column(&app.history().await?, "/type"), ["Adopted"]);
+    app.approve().await?;
+    app.until_ended(1, true).await?;
+    let weights = world
+        .cluster
+        .history(&app.namespace)
+        .await?
+        .weights("web", "web-canary");
+    assert_eq!(weights, [None, Some(20), Some(60), None]);
+    app.verify_with(traffic).await
+}

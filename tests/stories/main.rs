@@ -1,0 +1,73 @@
+//! Whole-system stories: the real binary, under the role in `deploy/`, on a real control plane.
+
+mod access;
+mod approval;
+mod commands;
+mod crash;
+mod problems;
+mod release;
+mod turns;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use tranche_test_cluster::{Traffic, run_stories, story};
+use tranche_test_support::World;
+
+fn main() -> ExitCode {
+    let stories = vec![
+        story!(release::each_step_gets_its_share_and_no_request_is_lost),
+        story!(release::putting_the_old_image_back_rolls_back_without_losing_a_request),
+        story!(release::an_aborted_release_stays_held_until_the_template_changes),
+        story!(release::status_and_generated_objects_are_those_of_kruise),
+        story!(release::a_field_newer_than_our_types_starts_a_release_and_reaches_every_copy),
+        story!(release::pods_that_are_not_ready_get_no_traffic),
+        story!(release::without_routing_only_pods_move),
+        story!(release::the_example_manifest_releases),
+        story!(turns::a_new_revision_mid_release_starts_over),
+        story!(turns::a_new_revision_during_promotion_gets_its_own_release),
+        story!(turns::the_hold_survives_replace_and_resume),
+        story!(turns::drift_is_repaired_and_recorded),
+        story!(turns::edits_to_the_plan_are_followed),
+        story!(turns::a_paused_rollout_goes_no_further),
+        story!(turns::deleting_the_rollout_hands_the_workload_back),
+        story!(turns::disabling_the_rollout_hands_the_workload_back),
+        story!(turns::deleting_the_workload_restores_the_network),
+        story!(turns::deleting_the_namespace_mid_release_finishes),
+        story!(approval::a_status_patch_is_never_lost_to_our_own_status_writes),
+        story!(approval::an_approval_covers_one_paused_step_of_one_revision),
+        story!(problems::missing_objects_are_named_and_the_release_goes_on_once_they_exist),
+        story!(problems::invalid_plans_are_refused_by_field),
+        story!(access::approving_can_be_granted_alone_and_is_recorded_with_its_user),
+        story!(access::history_is_for_those_who_may_get_the_rollout),
+        story!(commands::list_and_status_show_where_a_release_stands),
+        story!(commands::mistakes_get_a_reason_and_an_exit_code),
+        story!(commands::a_settled_rollout_costs_no_call_and_no_event),
+        story!(crash::killed_at_every_turn_a_release_goes_on).exclusive(),
+        story!(crash::a_pause_and_a_drain_keep_their_deadlines).exclusive(),
+        story!(crash::while_the_daemon_is_down_nothing_ships_and_the_log_can_be_read).exclusive(),
+        story!(crash::without_its_log_the_daemon_goes_on_from_the_checkpoint).exclusive(),
+        story!(problems::a_stored_invalid_plan_affects_only_its_own_rollout).exclusive(),
+    ];
+    let install = async |cluster| World::install(cluster, env!("CARGO_BIN_EXE_tranche")).await;
+    run_stories(install, stories)
+}
+
+/// Measures a version's share of the next 300 answers, once the proxy has taken up the route.
+async fn ensure_share(traffic: &Traffic, version: &str, percent: f64) -> Result<()> {
+    traffic.until_share(version, percent, 5.0).await?;
+    let split = traffic.next_split(300).await?;
+    let measured = split.percent(version);
+    ensure!(
+        (measured - percent).abs() <= 3.0,
+        "expected {percent}% of {version}: {split:?}"
+    );
+    Ok(())
+}
+
+/// The values at a JSON pointer in each envelope.
+fn column<'a>(envelopes: &'a [Value], pointer: &str) -> Vec<&'a Value> {
+    let cell = |envelope: &'a Value| envelope.pointer(pointer).unwrap_or(&Value::Null);
+    envelopes.iter().map(cell).collect()
+}

@@ -1,0 +1,247 @@
+//! A sample application in a namespace of its own: Deployment, Service, HTTPRoute and Rollout,
+//! all named `web`.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tranche_test_cluster::json::{condition, rolled_out};
+use tranche_test_cluster::{ApiClient, AuditMark, Kind, ObjectRef, Traffic, samples};
+
+use crate::{DAEMON_USER, Output, World};
+
+const NAME: &str = "web";
+/// Shorter than the default, to keep the stories quick.
+const DRAIN_SECONDS: u32 = 2;
+
+pub struct App {
+    pub world: Arc<World>,
+    pub namespace: String,
+    pub host: String,
+    /// What [`App::deploy`] applies. Change them first for another set-up.
+    pub manifests: Manifests,
+    since: AuditMark,
+}
+
+pub struct Manifests {
+    pub deployment: Value,
+    pub service: Value,
+    pub route: Value,
+    pub rollout: Value,
+}
+
+/// As many pods as traffic, in percent. Without a pause it waits for approval.
+pub fn step(percent: u32, pause_seconds: Option<u32>) -> Value {
+    let pause = pause_seconds.map_or(json!({}), |seconds| json!({ "duration": seconds }));
+    json!({ "replicas": format!("{percent}%"), "traffic": format!("{percent}%"), "pause": pause })
+}
+
+impl App {
+    /// Makes the namespace, and nothing in it.
+    pub async fn new(world: &Arc<World>, prefix: &str, steps: &[Value]) -> Result<App> {
+        let namespace = world.cluster.fresh_namespace(prefix).await?;
+        let host = format!("{namespace}.test");
+        let routing = json!({
+            "service": NAME,
+            "gracePeriodSeconds": DRAIN_SECONDS,
+            "gateway": { "httpRouteName": NAME },
+        });
+        let rollout = json!({
+            "apiVersion": "rollouts.kruise.io/v1beta1",
+            "kind": "Rollout",
+            "metadata": { "name": NAME },
+            "spec": {
+                "workloadRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": NAME },
+                "strategy": { "canary": {
+                    "enableExtraWorkloadForCanary": true,
+                    "steps": steps,
+                    "trafficRoutings": [routing],
+                }},
+            },
+        });
+        Ok(App {
+            manifests: Manifests {
+                deployment: samples::deployment(NAME, 5),
+                service: samples::service(NAME),
+                route: samples::http_route(NAME, &host),
+                rollout,
+            },
+            since: world.cluster.audit_log().mark()?,
+            world: world.clone(),
+            namespace,
+            host,
+        })
+    }
+
+    /// A new application, serving `v1` and ready for a release.
+    pub async fn serving(world: &Arc<World>, prefix: &str, steps: &[Value]) -> Result<App> {
+        let app = App::new(world, prefix, steps).await?;
+        app.deploy().await?;
+        Ok(app)
+    }
+
+    pub async fn deploy(&self) -> Result<()> {
+        let Manifests {
+            deployment,
+            service,
+            route,
+            rollout,
+        } = &self.manifests;
+        for object in [deployment, service, route, rollout] {
+            self.apply(object).await?;
+        }
+        self.until_at_rest().await
+    }
+
+    pub async fn until_at_rest(&self) -> Result<()> {
+        self.api()
+            .until(&self.deployment(), "rolled out", rolled_out)
+            .await?;
+        let healthy = |status: &Value| {
+            status["phase"] == "Healthy" && status["message"] == "waiting for a new revision"
+        };
+        self.until("ready for a release", healthy).await.map(drop)
+    }
+
+    pub fn api(&self) -> &ApiClient {
+        self.world.cluster.api()
+    }
+
+    pub fn deployment(&self) -> ObjectRef {
+        Kind::Deployment.named(&self.namespace, NAME)
+    }
+
+    pub fn service(&self) -> ObjectRef {
+        Kind::Service.named(&self.namespace, NAME)
+    }
+
+    pub fn route(&self) -> ObjectRef {
+        Kind::HttpRoute.named(&self.namespace, NAME)
+    }
+
+    pub fn rollout(&self) -> ObjectRef {
+        Kind::Rollout.named(&self.namespace, NAME)
+    }
+
+    pub async fn apply(&self, object: &Value) -> Result<ObjectRef> {
+        self.api().apply(&self.namespace, object).await
+    }
+
+    pub async fn set_image(&self, tag: &str) -> Result<Value> {
+        self.api()
+            .patch(&self.deployment(), &samples::set_image(tag))
+            .await
+    }
+
+    pub async fn traffic(&self) -> Result<Traffic> {
+        self.world.cluster.traffic(&self.host).await
+    }
+
+    /// Returns the Rollout's status as soon as this holds of it.
+    pub async fn until(&self, what: &str, mut holds: impl FnMut(&Value) -> bool) -> Result<Value> {
+        let rollout = self.rollout();
+        let found = self
+            .api()
+            .until(&rollout, what, |found| holds(&found["status"]));
+        Ok(found.await?["status"].take())
+    }
+
+    pub async fn until_paused(&self, release: u32, step: u32) -> Result<Value> {
+        self.until(
+            &format!("release {release} paused at step {step}"),
+            |status| {
+                status["tranche"]["release"] == release
+                    && status["currentStepIndex"] == step
+                    && status["canaryStatus"]["currentStepState"] == "StepPaused"
+            },
+        )
+        .await
+    }
+
+    /// Waits for a release to end, and fails unless it ended this way.
+    pub async fn until_ended(&self, release: u32, succeeded: bool) -> Result<Value> {
+        let ended = |status: &Value| {
+            status["tranche"]["release"] == release
+                && status["canaryStatus"]["finalisingStep"] == "END"
+        };
+        let status = self
+            .until(&format!("release {release} ended"), ended)
+            .await?;
+        let rollout = json!({ "status": status });
+        let expected = if succeeded { "True" } else { "False" };
+        ensure!(
+            condition(&rollout, "Succeeded")["status"] == expected,
+            "{status:#}"
+        );
+        Ok(status)
+    }
+
+    /// `tranche VERB web FLAGS`, in this namespace.
+    pub async fn tranche(&self, verb: &str, flags: &[&str]) -> Result<Output> {
+        let arguments = [&[verb, NAME, "-n", &self.namespace], flags].concat();
+        self.world.cli.run(&arguments).await
+    }
+
+    pub async fn kubectl(&self, arguments: &[&str]) -> Result<Output> {
+        let mut kubectl = self.world.cluster.kubectl();
+        Ok(kubectl
+            .args(["-n", &self.namespace])
+            .args(arguments)
+            .output()
+            .await?
+            .into())
+    }
+
+    pub async fn approve(&self) -> Result<()> {
+        self.tranche("approve", &[]).await?.ok().map(drop)
+    }
+
+    /// The envelopes of its audit trail.
+    pub async fn history(&self) -> Result<Vec<Value>> {
+        let lines = self.tranche("history", &["-o", "json"]).await?.ok()?;
+        Ok(lines
+            .lines()
+            .map(serde_json::from_str)
+            .collect::<Result<_, _>>()?)
+    }
+
+    pub async fn events(&self, kind: &str) -> Result<Vec<Value>> {
+        let mut history = self.history().await?;
+        history.retain(|envelope| envelope["type"] == kind);
+        Ok(history)
+    }
+
+    /// How every story ends: no invariant was broken, and the daemon's role was enough.
+    pub async fn verify(&self) -> Result<()> {
+        let cluster = &self.world.cluster;
+        let calls = cluster.audit_log().calls_since(self.since, DAEMON_USER)?;
+        let forbidden = calls.iter().filter(|call| call.status_code() == 403);
+        let forbidden: Vec<_> = forbidden
+            .filter(|call| ["", self.namespace.as_str()].contains(&call.namespace()))
+            .map(|call| format!("{} {}", call.verb, call.uri))
+            .collect();
+        ensure!(
+            forbidden.is_empty(),
+            "the daemon was forbidden to {forbidden:?}"
+        );
+        cluster.ensure_invariants(&self.namespace).await
+    }
+
+    /// The same, and no request failed.
+    pub async fn verify_with(&self, traffic: Traffic) -> Result<()> {
+        let failures = traffic.failures();
+        if let Some(first) = failures.first() {
+            let timeline = self
+                .world
+                .cluster
+                .history(&self.namespace)
+                .await?
+                .timeline();
+            anyhow::bail!(
+                "{} requests failed, first {first:?}\n{timeline}",
+                failures.len()
+            );
+        }
+        self.verify().await
+    }
+}

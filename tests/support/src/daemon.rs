@@ -1,0 +1,78 @@
+//! A `tranche run` process that can be killed and started again.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Child;
+use tokio::sync::{Mutex, oneshot};
+use tranche_test_cluster::{Cluster, PATIENCE};
+
+use crate::Cli;
+
+pub struct Daemon {
+    pub data_dir: PathBuf,
+    cli: Cli,
+    flags: Vec<String>,
+    log_file: PathBuf,
+    process: Mutex<Option<Child>>,
+}
+
+impl Daemon {
+    pub fn new(cluster: &Cluster, name: &str, cli: Cli, flags: &[&str]) -> Daemon {
+        Daemon {
+            data_dir: cluster.sandbox().state_dir().join(name),
+            cli,
+            flags: flags.iter().map(|flag| (*flag).to_owned()).collect(),
+            log_file: cluster.log_dir().join(format!("{name}.log")),
+            process: Mutex::default(),
+        }
+    }
+
+    /// Returns once it has logged `ready`. One that runs already is left alone.
+    pub async fn start(&self) -> Result<()> {
+        let mut process = self.process.lock().await;
+        if process.is_some() {
+            return Ok(());
+        }
+        let mut command = self.cli.command();
+        command
+            .args(["run", "--log-level=debug", "--data-dir"])
+            .arg(&self.data_dir);
+        let mut child = command.args(&self.flags).stderr(Stdio::piped()).spawn()?;
+        let mut lines = BufReader::new(child.stderr.take().context("no stderr")?).lines();
+        let mut log = File::options()
+            .create(true)
+            .append(true)
+            .open(&self.log_file)?;
+        let (is_ready, ready) = oneshot::channel();
+        let copying = tokio::spawn(async move {
+            let (mut is_ready, mut last) = (Some(is_ready), String::new());
+            while let Ok(Some(line)) = lines.next_line().await {
+                writeln!(log, "{line}").ok();
+                if let Some(is_ready) = is_ready.take_if(|_| line.contains(" INFO ready")) {
+                    is_ready.send(()).ok();
+                }
+                last = line;
+            }
+            last
+        });
+        let waited = tokio::time::timeout(PATIENCE, ready).await;
+        if waited.context("the daemon did not get ready")?.is_err() {
+            bail!("the daemon ended: {}", copying.await?);
+        }
+        *process = Some(child);
+        Ok(())
+    }
+
+    /// SIGKILL.
+    pub async fn kill(&self) -> Result<()> {
+        if let Some(mut child) = self.process.lock().await.take() {
+            child.kill().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! Runs the real `tranche` binary against the local cluster, for the stories and the demo.
+
+mod app;
+mod cli;
+mod daemon;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use tranche_test_cluster::Cluster;
+
+pub use app::{App, Manifests, step};
+pub use cli::{Cli, Output};
+pub use daemon::Daemon;
+
+/// The daemon's user when it is installed from the manifests.
+pub const DAEMON_USER: &str = "system:serviceaccount:tranche-system:tranche";
+
+/// A cluster with Tranche in it.
+pub struct World {
+    pub cluster: Arc<Cluster>,
+    /// The commands, as the cluster's admin.
+    pub cli: Cli,
+    pub daemon: Daemon,
+}
+
+impl World {
+    /// Applies `deploy/manifests` as they are, and runs the binary in place of their pod: at its
+    /// address, with its service account and so with exactly its role.
+    pub async fn install(cluster: Arc<Cluster>, built: &str) -> Result<Arc<World>> {
+        let mut kubectl = cluster.kubectl();
+        kubectl
+            .args(["apply", "-k"])
+            .arg(repository().join("deploy/manifests"));
+        let applied = Output::from(kubectl.output().await?);
+        ensure!(
+            applied.code == 0 && applied.stderr.is_empty(),
+            "{applied:?}"
+        );
+        let address = cluster.pod_address("tranche-system", "tranche-0").await?;
+        let account = cluster.kubeconfig_for_service_account("tranche-system", "tranche");
+        let cli = Cli::new(&cluster, built);
+        let listen = format!("--listen={address}:9443");
+        let daemon = Daemon::new(&cluster, "daemon", cli.as_user(account.await?), &[&listen]);
+        daemon.start().await?;
+        Ok(Arc::new(World {
+            cluster,
+            cli,
+            daemon,
+        }))
+    }
+
+    /// With a daemon that is to run with `--local`, and is not started yet.
+    pub fn local(cluster: Arc<Cluster>, built: &str) -> Arc<World> {
+        let cli = Cli::new(&cluster, built);
+        let daemon = Daemon::new(&cluster, "daemon", cli.clone(), &["--local"]);
+        Arc::new(World {
+            cluster,
+            cli,
+            daemon,
+        })
+    }
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
