@@ -32,6 +32,9 @@ pub(crate) struct RolloutActor {
     answers: BTreeMap<Worker, (u64, Outcome)>,
     /// Their writes, not yet judged.
     writes: VecDeque<Input>,
+    /// `ctx.wait` would not do: after a message handler calls it, actix still polls one stream or
+    /// timer, which would decide on the old state.
+    appending: bool,
     reactors_told: bool,
     publishing: bool,
     backoff: Backoff,
@@ -61,6 +64,7 @@ impl RolloutActor {
                 routing: routing.start(),
                 answers: BTreeMap::new(),
                 writes: VecDeque::new(),
+                appending: false,
                 reactors_told: false,
                 publishing: false,
                 backoff: Backoff::default(),
@@ -75,6 +79,9 @@ impl RolloutActor {
     }
 
     fn wake(&mut self, ctx: &mut Context<Self>) {
+        if self.appending {
+            return;
+        }
         let state = &self.journal.state;
         let look = Look::take(&self.reader.view(), &self.owner, state, &self.log_id);
         let now = Timestamp::now();
@@ -111,8 +118,10 @@ impl RolloutActor {
         let (append, next) = self.journal.draft(&self.owner, input, &events, now);
         let log = self.services.log.clone();
         let appended = async move { log.append(append).await }.into_actor(self);
-        ctx.wait(appended.map(move |result, this, ctx| match result {
+        self.appending = true;
+        ctx.spawn(appended.map(move |result, this, ctx| match result {
             Ok(envelopes) => {
+                this.appending = false;
                 this.journal = next;
                 this.tell_reactors();
                 this.tell_people(&events, &envelopes);

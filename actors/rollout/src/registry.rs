@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::time::{Duration, Instant};
 
 use actix::prelude::*;
 use serde_json::json;
@@ -13,6 +14,9 @@ use crate::Services;
 use crate::actor::RolloutActor;
 use crate::journal::Journal;
 
+/// An actor that fails after this long is not failing in a loop.
+const LONG_LIFE: Duration = Duration::from_secs(60);
+
 pub struct Registry {
     services: Services,
     reader: Reader,
@@ -22,7 +26,8 @@ pub struct Registry {
 
 #[derive(Default)]
 struct Slot {
-    actor: Option<Addr<RolloutActor>>,
+    /// The address keeps the actor alive. With it, when it was spawned.
+    actor: Option<(Addr<RolloutActor>, Instant)>,
     backoff: Backoff,
 }
 
@@ -56,7 +61,10 @@ impl Registry {
         match Journal::replay(&self.services.log, &owner) {
             Ok(journal) => {
                 let (services, exits) = (self.services.clone(), ctx.address().recipient());
-                slot.actor = Some(RolloutActor::spawn(owner, journal, services, exits));
+                slot.actor = Some((
+                    RolloutActor::spawn(owner, journal, services, exits),
+                    Instant::now(),
+                ));
             }
             // Trying again would read the same bytes.
             Err(error) => self.report(&owner, &describe(&error), ctx),
@@ -111,7 +119,13 @@ impl Handler<Exited> for Registry {
             self.rollouts.remove(&owner.uid);
             return;
         };
-        slot.actor = None;
+        if slot
+            .actor
+            .take()
+            .is_some_and(|(_, spawned)| spawned.elapsed() > LONG_LIFE)
+        {
+            slot.backoff.reset();
+        }
         let delay = slot.backoff.next_delay();
         self.report(&owner, &failure, ctx);
         ctx.run_later(delay, |this, ctx| this.spawn(owner, ctx));

@@ -211,8 +211,10 @@ impl App {
         Ok(history)
     }
 
-    /// How every story ends: no invariant was broken, and the daemon's role was enough.
+    /// How every story ends: no invariant was broken, and the daemon met no error and no refusal.
     pub async fn verify(&self) -> Result<()> {
+        let errors = self.world.daemon.errors()?;
+        ensure!(errors.is_empty(), "the daemon logged {errors:#?}");
         let cluster = &self.world.cluster;
         let calls = cluster.audit_log().calls_since(self.since, DAEMON_USER)?;
         let forbidden = calls.iter().filter(|call| call.status_code() == 403);

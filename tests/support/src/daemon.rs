@@ -68,6 +68,15 @@ impl Daemon {
         Ok(())
     }
 
+    /// The errors and panics that it has logged. It recovers from many, which would hide a fault.
+    pub fn errors(&self) -> Result<Vec<String>> {
+        let log = std::fs::read_to_string(&self.log_file)?;
+        let errors = log
+            .lines()
+            .filter(|line| line.contains(" ERROR ") || line.contains("panicked"));
+        Ok(errors.map(str::to_owned).collect())
+    }
+
     /// SIGKILL.
     pub async fn kill(&self) -> Result<()> {
         if let Some(mut child) = self.process.lock().await.take() {
