@@ -5,16 +5,7 @@
 //! and simulated nodes, and records a [`History`] over which [`invariants`] are checked.
 //! [`run_stories`] does both for a test binary; this crate's own `tests/cluster/main.rs` is an example.
 //!
-//! It needs x86-64 Linux, `unshare`, and either root or unprivileged user namespaces.
-//!
-//! | Variable | Effect |
-//! |---|---|
-//! | `XDG_CACHE_HOME` | The programs are kept in `tranche/programs` under it (default `~/.cache`) |
-//! | `TRANCHE_CONDA_MIRROR` | The address of a conda-forge mirror: the directory that holds `linux-64` |
-//! | `HTTPS_PROXY`, `NO_PROXY`, `SSL_CERT_FILE` | Honoured by the download |
-//! | `TRANCHE_CLUSTER_CRDS=own` | Use our minimal Gateway API CRDs even where upstream's are present |
-//!
-//! The logs of the last ten runs are in `target/cluster-logs`.
+//! `docs/testing.md` says what it needs, and which variables it reads.
 
 pub mod addresses;
 pub mod history;

@@ -29,7 +29,7 @@ fn gives_weight_to_nothing(moment: &Moment) -> Option<String> {
                 .iter()
                 .any(|view| can_serve(view, service))
             && !is_given_up_by_user(moment.before, service)
-            && !leaves_an_empty_canary(moment)
+            && !returns_from_an_empty_canary(moment, service)
     })?;
     Some(format!(
         "Service {service} was given weight while it had no ready endpoints"
@@ -37,12 +37,13 @@ fn gives_weight_to_nothing(moment: &Moment) -> Option<String> {
 }
 
 /// With no pod behind either side, restoring the route loses nothing, and an ending must finish.
-fn leaves_an_empty_canary(moment: &Moment) -> bool {
+fn returns_from_an_empty_canary(moment: &Moment, to: &str) -> bool {
     let mut dropped = route::services(moment.old)
         .filter(|service| route::services(moment.new).all(|kept| kept != *service))
         .peekable();
     let views = moment.possible_views();
-    dropped.peek().is_some()
+    route::services(moment.old).any(|named| named == to)
+        && dropped.peek().is_some()
         && dropped.all(|service| views.iter().any(|view| !can_serve(view, service)))
 }
 

@@ -14,7 +14,6 @@
 mod init;
 mod network;
 mod outer;
-mod preflight;
 
 use std::path::{Path, PathBuf};
 use std::{env, process};

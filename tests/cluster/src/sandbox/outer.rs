@@ -11,15 +11,15 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{self, SignalKind};
 
-use super::preflight::{self, Privilege};
 use super::{HANDOVER, Sandbox, shell_status};
 use crate::programs::Programs;
+use tranche_test_preflight::Privilege;
 
 /// How long the program may take over a signal before it is killed.
 const TIME_TO_HANDLE_SIGNAL: Duration = Duration::from_secs(10);
 
 pub(super) fn run() -> Result<i32> {
-    let privilege = preflight::check()?;
+    let privilege = tranche_test_preflight::check().map_err(anyhow::Error::msg)?;
     let programs = Programs::install()?;
     raise_open_file_limit()?;
     let runtime = tokio::runtime::Builder::new_current_thread()

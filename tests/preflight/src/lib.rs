@@ -4,8 +4,6 @@ use std::env::consts::{ARCH, OS};
 use std::io::ErrorKind;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
-
 const NAMESPACE_REMEDIES: &str = "\
 Do one of these, then try again:
   Ubuntu 23.10 and later  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
@@ -16,14 +14,14 @@ Do one of these, then try again:
 
 /// Where the right to make namespaces comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Privilege {
+pub enum Privilege {
     Root,
     UserNamespace,
 }
 
 impl Privilege {
     /// The command that runs its further arguments as PID 1 of new namespaces.
-    pub(super) fn unshare(self) -> Command {
+    pub fn unshare(self) -> Command {
         let mut command = Command::new("unshare");
         if self == Self::UserNamespace {
             command.args(["--user", "--map-root-user"]);
@@ -33,39 +31,41 @@ impl Privilege {
     }
 }
 
-pub(super) fn check() -> Result<Privilege> {
-    ensure!(
-        OS == "linux",
-        "the local cluster needs Linux network namespaces, and this is {OS}. \
-         Use an x86-64 Linux virtual machine, or a container started with --privileged."
-    );
-    ensure!(
-        ARCH == "x86_64",
-        "the local cluster's programs are pinned for x86-64 only, and this is {ARCH}. \
-         Use an x86-64 Linux machine."
-    );
+pub fn check() -> Result<Privilege, String> {
+    if OS != "linux" {
+        return Err(format!(
+            "the local cluster needs Linux network namespaces, and this is {OS}. \
+             Use an x86-64 Linux virtual machine, or a container started with --privileged."
+        ));
+    }
+    if ARCH != "x86_64" {
+        return Err(format!(
+            "the local cluster's programs are pinned for x86-64 only, and this is {ARCH}. \
+             Use an x86-64 Linux machine."
+        ));
+    }
     // Root in a container may lack the capability and still be allowed a user namespace.
-    if rustix::process::geteuid().is_root() && refusal(Privilege::Root)?.is_none() {
+    if refusal(Privilege::Root)?.is_none() {
         return Ok(Privilege::Root);
     }
     match refusal(Privilege::UserNamespace)? {
         None => Ok(Privilege::UserNamespace),
-        Some(reason) => bail!(
+        Some(reason) => Err(format!(
             "the local cluster runs in a network namespace, and this system does not allow \
              making one:\n  {reason}\n{NAMESPACE_REMEDIES}"
-        ),
+        )),
     }
 }
 
-fn refusal(privilege: Privilege) -> Result<Option<String>> {
+fn refusal(privilege: Privilege) -> Result<Option<String>, String> {
     let mut trial = privilege.unshare();
-    let output = match trial.arg("true").stdin(Stdio::null()).output() {
-        Err(error) if error.kind() == ErrorKind::NotFound => bail!(
-            "the local cluster needs the program `unshare`, which is not on PATH. \
-             Install the package util-linux (`sudo apt-get install util-linux`)."
-        ),
-        output => output.context("running unshare")?,
-    };
+    let output = trial.arg("true").stdin(Stdio::null()).output();
+    let output = output.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => "the local cluster needs the program `unshare`, which is not on \
+             PATH. Install the package util-linux (`sudo apt-get install util-linux`)."
+            .to_owned(),
+        _ => format!("running unshare: {error}"),
+    })?;
     let reason = String::from_utf8_lossy(&output.stderr).trim().to_owned();
     Ok((!output.status.success()).then_some(reason))
 }
