@@ -167,13 +167,29 @@ pub async fn without_its_log_the_daemon_goes_on_from_the_checkpoint(
     let app = App::serving(&world, "lost", &[step(20, Some(0)), step(60, None)]).await?;
     let traffic = app.traffic().await?;
     app.set_image("v2").await?;
-    app.until_paused(1, 2).await?;
+    let paused = app.until_paused(1, 2).await?;
     world.daemon.kill().await?;
     std::fs::remove_dir_all(&world.daemon.data_dir)?;
+    let checkpoint = |text: &Value| json!({"status": {"tranche": {"checkpoint": text}}});
+    app.api()
+        .patch_status(&app.rollout(), &checkpoint(&json!("{}")))
+        .await?;
     world.daemon.start().await?;
+    let unreadable = |status: &Value| text(&status["message"]).contains("is not readable");
+    app.until("blocked", unreadable).await?;
+    app.api()
+        .patch_status(
+            &app.rollout(),
+            &checkpoint(&paused["tranche"]["checkpoint"]),
+        )
+        .await?;
+    app.until_paused(1, 2).await?;
 
     ensure_share(&traffic, "v2", 60.0).await?;
-    assert_eq!(column(&app.history().await?, "/type"), ["Adopted"]);
+    assert_eq!(
+        column(&app.history().await?, "/type"),
+        ["Blocked", "Adopted", "Unblocked"]
+    );
     app.approve().await?;
     app.until_ended(1, true).await?;
     let weights = world

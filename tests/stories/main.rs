@@ -4,6 +4,7 @@ mod access;
 mod approval;
 mod commands;
 mod crash;
+mod escapes;
 mod problems;
 mod release;
 mod turns;
@@ -35,6 +36,12 @@ fn main() -> ExitCode {
         story!(turns::disabling_the_rollout_hands_the_workload_back),
         story!(turns::deleting_the_workload_restores_the_network),
         story!(turns::deleting_the_namespace_mid_release_finishes),
+        story!(escapes::with_the_stable_side_down_disabling_ships_the_fix),
+        story!(escapes::a_workload_at_zero_rolls_back),
+        story!(escapes::a_gateway_that_never_confirms_delays_an_ending_but_not_for_ever),
+        story!(escapes::a_revision_that_arrives_during_a_hand_back_is_gated),
+        story!(escapes::a_held_revision_that_kubernetes_starts_by_itself_is_reported),
+        story!(escapes::an_edited_checkpoint_does_not_overrule_the_log),
         story!(approval::a_status_patch_is_never_lost_to_our_own_status_writes),
         story!(approval::an_approval_covers_one_paused_step_of_one_revision),
         story!(problems::missing_objects_are_named_and_the_release_goes_on_once_they_exist),
@@ -48,6 +55,7 @@ fn main() -> ExitCode {
         story!(crash::a_pause_and_a_drain_keep_their_deadlines).exclusive(),
         story!(crash::while_the_daemon_is_down_nothing_ships_and_the_log_can_be_read).exclusive(),
         story!(crash::without_its_log_the_daemon_goes_on_from_the_checkpoint).exclusive(),
+        story!(escapes::the_emergency_steps_lose_no_request_and_are_recorded).exclusive(),
         story!(problems::a_stored_invalid_plan_affects_only_its_own_rollout).exclusive(),
     ];
     let install = async |cluster| World::install(cluster, env!("CARGO_BIN_EXE_tranche")).await;

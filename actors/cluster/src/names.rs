@@ -23,4 +23,5 @@ pub const CHANGED_BY: &str = "tranche.dev/changed-by";
 /// The UID of the rollout that created an object. Unlike an owner reference, it survives
 /// `kubectl delete --cascade=orphan`.
 pub const CREATED_FOR: &str = "tranche.dev/created-for";
-pub const ORIGINAL_WEIGHTS: &str = "tranche.dev/original-weights";
+/// Followed by a Service's name, because several rollouts can share a route.
+pub const ORIGINAL_WEIGHTS: &str = "original-weights.tranche.dev/";

@@ -89,7 +89,7 @@ impl<R: Role> Reactor<R> {
             owner: &self.owner,
             plan: &wanted.plan,
             release: wanted.release.as_ref(),
-            undrained: wanted.undrained,
+            awaits_proxies: wanted.awaits_proxies,
             view: &view,
         };
         let seq = wish.seq;

@@ -20,8 +20,8 @@ pub struct Scene<'a> {
     pub owner: &'a Owner,
     pub plan: &'a Plan,
     pub release: Option<&'a Release>,
-    /// See [`Wanted::undrained`].
-    pub undrained: bool,
+    /// See [`Wanted::awaits_proxies`].
+    pub awaits_proxies: bool,
     pub view: &'a View<'a>,
 }
 
@@ -32,7 +32,7 @@ impl<'a> Scene<'a> {
             owner,
             plan,
             release: None,
-            undrained: false,
+            awaits_proxies: false,
             view,
         }
     }

@@ -49,6 +49,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pod_hash: Option<String>,
     },
+    /// The proxies never confirmed the restored routes, and the ending goes on without that.
+    ConfirmationWaived {},
 
     ReleaseStarted {
         release: u32,
@@ -97,7 +99,10 @@ pub enum Event {
         reason: Option<String>,
         by: String,
     },
-    ReroutingStarted {},
+    ReroutingStarted {
+        /// Only the routes change, so the stable Service stays pinned meanwhile.
+        keeps_services: bool,
+    },
     ReroutingCompleted {},
 
     PromotionStarted {},
@@ -121,6 +126,8 @@ pub enum Event {
     },
     HandBackStarted {
         cause: HandBackCause,
+        /// The one revision that this lets go. None if the workload is gone.
+        revision: Option<Revision>,
     },
     ReleaseEnded {
         outcome: Ending,
@@ -173,6 +180,7 @@ pub enum HandBackCause {
     RolloutDeleted,
     WorkloadGone,
     HoldRemoved,
+    HoldBypassed,
     /// The held template is the one that serves, or nothing serves.
     NothingToRelease,
 }

@@ -31,6 +31,14 @@ impl State {
                 self.progress.stage_seq = self.seq;
                 self.adopted = Some(checkpoint.mark.clone());
                 self.ask_again();
+                // The checkpoint may count in another version's list. Tasks can be repeated.
+                if let Stage::Working {
+                    list, index, task, ..
+                } = &self.progress.stage
+                    && plan.tasks(*list).get(*index) != Some(task)
+                {
+                    self.begin(*list);
+                }
             }
             Event::Blocked(problem) => {
                 self.progress.set_up &= problem.reason != ProblemKind::WorkloadMissing;
@@ -51,6 +59,12 @@ impl State {
             }
             Event::TaskStarted { task, index, until } => self.start(task, *index, *until),
             Event::TaskCompleted { task, pod_hash } => self.complete(task, pod_hash),
+            Event::ConfirmationWaived {} => {
+                self.progress.waived = true;
+                if let Stage::Working { until, .. } = &mut self.progress.stage {
+                    *until = None;
+                }
+            }
 
             Event::ReleaseStarted {
                 release,
@@ -70,6 +84,7 @@ impl State {
                     promotion: Promotion::NotStarted,
                     ending: None,
                     reason: None,
+                    handed_back: None,
                     started_at: at,
                     changed_at: at,
                     ended_at: None,
@@ -118,9 +133,9 @@ impl State {
                 self.remember(command, None);
                 self.enter(Stage::Passed);
             }
-            Event::ReroutingStarted {} => {
+            &Event::ReroutingStarted { keeps_services } => {
                 self.freeze_routes();
-                self.begin(TaskList::Rerouting);
+                self.begin(TaskList::Rerouting { keeps_services });
             }
             Event::ReroutingCompleted {} => self.enter(Stage::Rerouted),
 
@@ -144,7 +159,8 @@ impl State {
                 let reason = format!("revision {revision} arrived");
                 self.end(Ending::Superseded, Some(&reason));
             }
-            Event::HandBackStarted { cause } => {
+            Event::HandBackStarted { cause, revision } => {
+                self.update(|release| release.handed_back = revision.clone());
                 self.end(Ending::HandedBack, Some(&cause.to_string()));
             }
             Event::ReleaseEnded { .. } => {
@@ -213,7 +229,7 @@ impl State {
             Some(Worker::Workload) => self.progress.pods.open = false,
             Some(Worker::Routing) => self.confirm_routes(),
             Some(Worker::Analysis) => {}
-            None => self.progress.undrained = false,
+            None => (self.progress.undrained, self.progress.waived) = (false, false),
         }
         self.learn(pod_hash);
         if *task == Task::Promote {
@@ -260,7 +276,11 @@ impl State {
     }
 
     fn freeze_routes(&mut self) {
-        let frozen = self.progress.routes.value.frozen();
+        let mut frozen = self.progress.routes.value.frozen();
+        // A restore that has not happened waits too: the next list may have to unpin first.
+        if self.progress.routes.open && self.progress.undrained {
+            frozen.traffic = Part::AsItIs;
+        }
         if frozen != self.progress.routes.value {
             self.wish_routes(frozen);
         }

@@ -59,8 +59,12 @@ pub struct Workload {
     pub revision: Revision,
     /// That revision is kept from serving until it is released.
     pub held: bool,
+    /// Kubernetes has put that revision in the place of the stable one, in spite of the hold.
+    pub bypassed: bool,
     /// What serves now.
     pub stable: Option<Stable>,
+    /// The stable side has a pod that can take requests.
+    pub available: bool,
     pub images: Vec<String>,
     pub changed_by: Option<String>,
 }
@@ -75,6 +79,7 @@ pub struct Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ProblemKind {
     InvalidPlan,
+    CheckpointUnreadable,
     WorkloadMissing,
     WorkloadUnusable,
     ServiceMissing,
@@ -99,7 +104,7 @@ pub struct Mark {
     pub seq: u64,
 }
 
-/// Enough to go on from the same place without the log.
+/// Enough to go on from the same place without the log. Like an event, it only gains fields.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     #[serde(flatten)]

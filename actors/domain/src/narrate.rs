@@ -24,10 +24,13 @@ impl fmt::Display for Event {
             Event::TeardownStarted {} => f.write_str("Undoing the set-up"),
             Event::TeardownCompleted {} => f.write_str("The workload is no longer managed"),
             Event::TaskStarted { task, until, .. } => match until {
-                Some(until) => write!(f, "Started to {task}, until {until:.0}"),
+                Some(until) => write!(f, "Started to {task}, waiting until {until:.0}"),
                 None => write!(f, "Started to {task}"),
             },
             Event::TaskCompleted { task, .. } => write!(f, "Done: {task}"),
+            Event::ConfirmationWaived {} => {
+                f.write_str("No longer waiting for the proxies to confirm the restored routes")
+            }
             Event::ReleaseStarted {
                 revision,
                 images,
@@ -73,7 +76,7 @@ impl fmt::Display for Event {
                 Via::ReleaseCommand => write!(f, "Step {step}: approved by {by}{}", tail(reason)),
                 Via::StatusPatch => write!(f, "Step {step}: approved by a status patch from {by}"),
             },
-            Event::ReroutingStarted {} => {
+            Event::ReroutingStarted { .. } => {
                 f.write_str("The plan's routing changed: undoing the old")
             }
             Event::ReroutingCompleted {} => f.write_str("The old routing is undone"),
@@ -89,7 +92,7 @@ impl fmt::Display for Event {
             Event::ReleaseSuperseded { revision, .. } => {
                 write!(f, "Revision {revision} arrived: ending this release")
             }
-            Event::HandBackStarted { cause } => {
+            Event::HandBackStarted { cause, .. } => {
                 write!(f, "Handing the workload back, ungated: {cause}")
             }
             Event::ReleaseEnded { outcome } => write!(f, "The release ended: {outcome}"),
@@ -159,6 +162,7 @@ impl fmt::Display for HandBackCause {
             HandBackCause::RolloutDeleted => "the rollout was deleted",
             HandBackCause::WorkloadGone => "the workload was deleted",
             HandBackCause::HoldRemoved => "the hold on the workload was removed",
+            HandBackCause::HoldBypassed => "Kubernetes started the held revision by itself",
             HandBackCause::NothingToRelease => "no other revision is serving",
         })
     }

@@ -46,7 +46,7 @@ impl Plan {
             TaskList::Opening => &self.opening,
             TaskList::BeforeStep(number) => self.step(number).map_or(&[], |step| &step.before),
             TaskList::Ending(ending) => self.endings.get(&ending).map_or(&[], Vec::as_slice),
-            TaskList::Rerouting => &self.rerouting,
+            TaskList::Rerouting { .. } => &self.rerouting,
             TaskList::Teardown => &self.teardown,
         }
     }
@@ -179,11 +179,12 @@ impl Ending {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all_fields = "camelCase")]
 pub enum TaskList {
     Setup,
     Opening,
     BeforeStep(usize),
     Ending(Ending),
-    Rerouting,
+    Rerouting { keeps_services: bool },
     Teardown,
 }

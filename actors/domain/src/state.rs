@@ -41,6 +41,8 @@ pub struct Progress {
     pub weight: Weight,
     /// Traffic has moved since the last drain.
     pub undrained: bool,
+    /// The proxies were given up on: see [`Event::ConfirmationWaived`](crate::Event).
+    pub waived: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -80,6 +82,10 @@ impl Stage {
         }
     }
 
+    pub(crate) fn is_rerouting(&self) -> bool {
+        matches!(self.list(), Some(TaskList::Rerouting { .. }))
+    }
+
     /// Whose answer ends this stage.
     pub fn awaits(&self) -> Option<Worker> {
         match self {
@@ -108,6 +114,8 @@ pub struct Release {
     pub ending: Option<Ending>,
     /// Why it takes that ending.
     pub reason: Option<String>,
+    /// The revision that a hand-back lets go.
+    pub handed_back: Option<Revision>,
     pub started_at: Timestamp,
     pub changed_at: Timestamp,
     pub ended_at: Option<Timestamp>,
@@ -176,7 +184,7 @@ impl State {
     /// Whether the release may not move towards more pods or traffic.
     pub fn is_halted(&self) -> bool {
         let going_forward = self.running().is_some_and(|r| r.ending.is_none())
-            && self.progress.stage.list() != Some(TaskList::Rerouting);
+            && !self.progress.stage.is_rerouting();
         going_forward && (self.problem.is_some() || self.mode != Mode::Active)
     }
 

@@ -14,8 +14,9 @@ pub struct Wanted {
     pub pods: Option<Wish<Pods>>,
     pub routes: Option<Wish<Routes>>,
     pub analysis: Option<Wish<Analysis>>,
-    /// Traffic has moved since the last drain, so proxies may be behind the routes.
-    pub undrained: bool,
+    /// Restored routes count only once the proxies confirm them. Not so if traffic never moved,
+    /// or they have been waited for long enough.
+    pub awaits_proxies: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,7 +91,7 @@ pub fn wanted(state: &State) -> Option<Wanted> {
             value,
             open: true,
         }),
-        undrained: progress.undrained,
+        awaits_proxies: progress.undrained && !progress.waived,
         plan,
     })
 }

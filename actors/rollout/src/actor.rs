@@ -83,7 +83,10 @@ impl RolloutActor {
             return;
         }
         let state = &self.journal.state;
-        let look = Look::take(&self.reader.view(), &self.owner, state, &self.log_id);
+        // Once this log is in charge, a checkpoint that disagrees with it is somebody's edit.
+        let adopting = !self.reactors_told || state.plan.is_none();
+        let log = adopting.then_some(self.log_id.as_str());
+        let look = Look::take(&self.reader.view(), &self.owner, state, log);
         let now = Timestamp::now();
         // The cluster comes first, and time last: a revert or an abort beats a promotion.
         let answers = self

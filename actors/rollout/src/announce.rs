@@ -100,6 +100,7 @@ fn severity(event: &Event) -> Option<&'static str> {
         | Event::ReroutingCompleted {} => None,
         Event::Adopted { .. }
         | Event::Blocked(_)
+        | Event::ConfirmationWaived {}
         | Event::ReleaseAborted { .. }
         | Event::ReleaseFailed { .. }
         | Event::PromotionFailed { .. }

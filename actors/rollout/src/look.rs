@@ -14,7 +14,8 @@ pub(crate) struct Look {
 }
 
 impl Look {
-    pub(crate) fn take(view: &View, owner: &Owner, state: &State, log: &str) -> Look {
+    /// With `log`, the id of ours, the object's checkpoint is compared with it.
+    pub(crate) fn take(view: &View, owner: &Owner, state: &State, log: Option<&str>) -> Look {
         let rollout = view.get(owner.kind, &owner.namespace, &owner.name);
         let rollout = rollout.filter(|rollout| rollout.uid() == owner.uid);
         let written = rollout.as_ref().map(|rollout| written_plan(rollout, state));
@@ -27,24 +28,45 @@ impl Look {
             Some(Err(why)) if !mode.lets_go() => Some(ProblemKind::InvalidPlan.because(why)),
             _ => None,
         };
-        let checkpoint = rollout.as_ref().and_then(kruise::checkpoint);
         let edited_by = rollout
             .as_ref()
             .and_then(|r| r.annotation(names::CHANGED_BY));
         let mut commands = view.children(Kind::ReleaseCommand, &owner.namespace, &owner.uid);
         commands.sort_by(|a, b| a.created().cmp(b.created()));
-        Look {
+        let mut look = Look {
             observation: Observation {
                 plan: written.and_then(Result::ok),
                 mode,
                 edited_by: edited_by.map(str::to_owned),
                 workload: sighting.as_ref().map(|seen| seen.workload.clone()),
                 problem,
-                checkpoint: checkpoint.filter(|at| at.mark.log != log || at.mark.seq > state.seq),
+                checkpoint: None,
             },
             rollout,
             sighting,
             commands,
+        };
+        if let Some(log) = log {
+            look.compare_checkpoint(state, log);
+        }
+        look
+    }
+
+    fn compare_checkpoint(&mut self, state: &State, log: &str) {
+        let seen = &mut self.observation;
+        match self.rollout.as_ref().map_or(Ok(None), kruise::checkpoint) {
+            Ok(at) => {
+                seen.checkpoint = at.filter(|at| at.mark.log != log || at.mark.seq > state.seq)
+            }
+            // With neither a log nor a checkpoint, going on would start the release over.
+            Err(error) if state.plan.is_none() && !seen.mode.lets_go() => {
+                seen.plan = None;
+                seen.problem = Some(ProblemKind::CheckpointUnreadable.because(format!(
+                    "the log has nothing on this rollout, and status.tranche.checkpoint is not \
+                     readable ({error}); restore the log, or remove that field to start over"
+                )));
+            }
+            Err(_) => {}
         }
     }
 

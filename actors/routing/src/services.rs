@@ -6,7 +6,7 @@ use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
 use tranche_cluster::{Kind, Object, Write, deployment, names};
 use tranche_domain::{Problem, ProblemKind, Routing};
 
-use crate::backends::ready_pods;
+use crate::backends::{ready_pods, workload};
 
 const PIN: [&str; 3] = ["spec", "selector", names::POD_HASH_LABEL];
 /// What identifies the user's Service on the network, and cannot be shared.
@@ -154,10 +154,6 @@ fn stable(scene: &Scene, routing: &Routing) -> Reaction<Object> {
     let name = &routing.stable_service;
     let found = scene.get(Kind::Service, name);
     found.map_or_else(|| not_yet(format!("Service {name} does not exist")), Ok)
-}
-
-fn workload(scene: &Scene) -> Option<Object> {
-    scene.get(Kind::Deployment, &scene.plan.workload.name)
 }
 
 fn has_ready_pods(scene: &Scene, pod_hash: &str) -> bool {

@@ -31,15 +31,6 @@ pub(crate) trait Driver {
     /// Brings the pods back to stable.
     fn retreat(&self, scene: &Scene) -> Reaction<()>;
 
-    /// Removes what the release created.
-    fn finalize(&self, scene: &Scene, resume: Resume) -> Reaction<()>;
-}
-
-/// When `finalize` lifts the hold.
-#[derive(Clone, Copy)]
-pub(crate) enum Resume<'a> {
-    Never,
-    /// Only if the workload's template is this one.
-    At(&'a Revision),
-    Always,
+    /// Removes what the release created, and lifts the hold if the template is `may_roll`.
+    fn finalize(&self, scene: &Scene, may_roll: Option<&Revision>) -> Reaction<()>;
 }

@@ -7,10 +7,10 @@ use tranche_cluster::Sighting;
 use tranche_cluster::reactor::Reactor;
 use tranche_cluster::role::{Reaction, Role, Scene, Unfinished};
 use tranche_domain::{
-    Ending, Facts, Plan, Pods, Problem, ProblemKind, Style, Wanted, Wish, Worker,
+    Ending, Facts, Plan, Pods, Problem, ProblemKind, Release, Revision, Style, Wanted, Wish, Worker,
 };
 
-use crate::driver::{Driver, Resume};
+use crate::driver::Driver;
 
 pub type WorkloadActor = Reactor<Workloads>;
 
@@ -35,8 +35,8 @@ impl Role for Workloads {
             Pods::Established => driver.establish(scene)?,
             Pods::Promoted => driver.promote(scene)?,
             Pods::Retreated => driver.retreat(scene)?,
-            Pods::CleanedUp => driver.finalize(scene, Resume::Never)?,
-            Pods::Finalized => driver.finalize(scene, resume(scene)?)?,
+            Pods::CleanedUp => driver.finalize(scene, None)?,
+            Pods::Finalized => driver.finalize(scene, may_roll(scene.release()?))?,
         }
         Ok(Facts::default())
     }
@@ -63,12 +63,11 @@ fn driver(plan: &Plan) -> Result<&'static dyn Driver, Problem> {
 }
 
 /// A revision that arrived during the ending has passed no gate, and stays held.
-fn resume<'a>(scene: &Scene<'a>) -> Reaction<Resume<'a>> {
-    let release = scene.release()?;
-    Ok(match (release.ending, &release.stable) {
-        (Some(Ending::HandedBack), _) => Resume::Always,
-        (Some(Ending::Promoted), _) => Resume::At(&release.revision),
-        (Some(Ending::RolledBack), Some(stable)) => Resume::At(&stable.revision),
-        _ => Resume::Never,
-    })
+fn may_roll(release: &Release) -> Option<&Revision> {
+    match release.ending? {
+        Ending::Promoted => Some(&release.revision),
+        Ending::RolledBack => Some(&release.stable.as_ref()?.revision),
+        Ending::HandedBack => release.handed_back.as_ref(),
+        _ => None,
+    }
 }

@@ -23,8 +23,9 @@ pub fn mode(rollout: &Object) -> Mode {
     }
 }
 
-pub fn checkpoint(rollout: &Object) -> Option<Checkpoint> {
-    serde_json::from_str(rollout["status"]["tranche"]["checkpoint"].as_str()?).ok()
+pub fn checkpoint(rollout: &Object) -> serde_json::Result<Option<Checkpoint>> {
+    let text = rollout["status"]["tranche"]["checkpoint"].as_str();
+    text.map(serde_json::from_str).transpose()
 }
 
 /// The approval that `kubectl-kruise` gives by patching the step's state to `StepReady`.
@@ -36,7 +37,10 @@ pub fn approval(rollout: &Object) -> Option<Command> {
     if canary["currentStepState"] != "StepReady" {
         return None;
     }
-    let published = checkpoint(rollout).map(|checkpoint| checkpoint.mark);
+    let published = checkpoint(rollout)
+        .ok()
+        .flatten()
+        .map(|checkpoint| checkpoint.mark);
     let published = published.map_or_else(
         || rollout.version().to_owned(),
         |mark| format!("{}/{}", mark.log, mark.seq),

@@ -156,6 +156,8 @@ fn endings() -> BTreeMap<Ending, Vec<Task>> {
         (Ending::Promoted, promote),
         (Ending::RolledBack, retreat(Finalize)),
         (Ending::Aborted, retreat(CleanUp)),
+        (Ending::Failed, retreat(CleanUp)),
+        (Ending::PromotionFailed, retreat(CleanUp)),
         (Ending::Superseded, retreat(CleanUp)),
         (Ending::HandedBack, hand_back),
     ])

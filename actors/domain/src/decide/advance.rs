@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use super::after;
 use crate::{Event, Pause, Plan, Stage, State, Task, TaskList, Worker};
 
+const DRAINS_OF_PATIENCE: u32 = 10;
+
 pub(super) fn next(state: &State, now: Timestamp) -> Option<Event> {
     let plan = state.plan.as_deref()?;
     if state.is_halted() {
@@ -16,10 +18,13 @@ pub(super) fn next(state: &State, now: Timestamp) -> Option<Event> {
         Stage::Between { list, next } => {
             next_task(state, plan, *list, *next, now).or_else(|| after_list(plan, *list))
         }
-        Stage::Working { task, .. } => due.then(|| Event::TaskCompleted {
-            task: task.clone(),
+        Stage::Working {
+            task: Task::Drain, ..
+        } => due.then_some(Event::TaskCompleted {
+            task: Task::Drain,
             pod_hash: None,
         }),
+        Stage::Working { .. } => due.then_some(Event::ConfirmationWaived {}),
         Stage::Routed if !plan.step(step)?.checks.is_empty() => Some(Event::ChecksStarted {
             step,
             checks: plan.step(step)?.checks.clone(),
@@ -51,16 +56,31 @@ fn next_task(
     now: Timestamp,
 ) -> Option<Event> {
     let mut remaining = plan.tasks(list).iter().enumerate().skip(from);
-    let (index, task) = remaining.find(|(_, task)| is_needed(state, plan, task))?;
-    let drain = plan.routing.as_ref().filter(|_| *task == Task::Drain);
+    let (index, task) = remaining.find(|(_, task)| is_needed(state, plan, list, task))?;
+    let drain = plan.routing.as_ref().map_or(0, |r| r.drain_seconds);
+    let seconds = match task {
+        Task::Drain => Some(drain),
+        // A Gateway that is gone never confirms, and an ending must finish.
+        Task::RestoreRoutes => Some(drain.max(1).saturating_mul(DRAINS_OF_PATIENCE)),
+        _ => None,
+    };
     Some(Event::TaskStarted {
         task: task.clone(),
         index,
-        until: drain.map(|routing| after(now, routing.drain_seconds)),
+        until: seconds.map(|seconds| after(now, seconds)),
     })
 }
 
-fn is_needed(state: &State, plan: &Plan, task: &Task) -> bool {
+fn is_needed(state: &State, plan: &Plan, list: TaskList, task: &Task) -> bool {
+    let is_for_services = matches!(task, Task::UnpinStableService | Task::RemoveCanaryService);
+    if is_for_services
+        && list
+            == (TaskList::Rerouting {
+                keeps_services: true,
+            })
+    {
+        return false;
+    }
     let routes = &state.progress.routes;
     match task.worker() {
         Some(Worker::Workload | Worker::Analysis) => true,
@@ -79,7 +99,7 @@ fn after_list(plan: &Plan, list: TaskList) -> Option<Event> {
             replicas: plan.step(step)?.replicas,
         },
         TaskList::Ending(outcome) => Event::ReleaseEnded { outcome },
-        TaskList::Rerouting => Event::ReroutingCompleted {},
+        TaskList::Rerouting { .. } => Event::ReroutingCompleted {},
         TaskList::Teardown => Event::TeardownCompleted {},
     })
 }

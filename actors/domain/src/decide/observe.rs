@@ -10,7 +10,7 @@ pub(super) fn observe(decision: &mut Decision, seen: &Observation) {
     decision.record_any(adoption(&decision.state, seen));
     decision.record_any(mode_change(&decision.state, seen));
     if let Some(plan) = &seen.plan {
-        replan::follow(decision, plan, &seen.edited_by);
+        replan::follow(decision, plan, seen);
     }
     if decision.state.problem != seen.problem {
         let problem = seen.problem.clone();
@@ -77,8 +77,8 @@ fn start(state: &State, plan: &Plan, workload: &Workload) -> Option<Event> {
     let ending = last
         .filter(|last| last.revision == workload.revision)
         .and_then(|last| last.ending);
-    let handed_back = ending == Some(Ending::HandedBack) && state.mode.lets_go();
-    if handed_back || ending.is_some_and(Ending::rejects_revision) {
+    let handed_back = last.and_then(|last| last.handed_back.as_ref()) == Some(&workload.revision);
+    if (handed_back && state.mode.lets_go()) || ending.is_some_and(Ending::rejects_revision) {
         return None;
     }
     Some(Event::ReleaseStarted {
@@ -104,7 +104,11 @@ fn turn(release: &Release, mode: Mode, workload: Option<&Workload>) -> Option<Ev
             })
         }
         // These wait for the stable side, which may be why the user is leaving.
-        (Some(ending), _) if ending.keeps_hold() => farewell(mode, workload).map(hand_back),
+        (Some(ending), _) if ending.keeps_hold() => farewell(mode, workload),
+        // A rollback that can finish does, because a hand-back would show the bad pods again.
+        (Some(Ending::RolledBack), _) if workload.is_none_or(|found| !found.available) => {
+            farewell(mode, workload)
+        }
         _ => None,
     }
 }
@@ -112,32 +116,40 @@ fn turn(release: &Release, mode: Mode, workload: Option<&Workload>) -> Option<Ev
 /// Whether the workload is no longer to be held for this release.
 fn departure(release: &Release, mode: Mode, workload: Option<&Workload>) -> Option<Event> {
     if release.stable.is_none() || release.is_stable(&release.revision) {
-        return Some(hand_back(HandBackCause::NothingToRelease));
+        return Some(hand_back(HandBackCause::NothingToRelease, workload));
     }
     match workload {
         // First, so that a revert applied together with a deletion never shows the bad pods again.
         Some(workload) if release.is_stable(&workload.revision) => Some(Event::RollbackStarted {
             by: workload.changed_by.clone(),
         }),
-        _ => {
-            let lifted_by_us = release.promotion != Promotion::NotStarted
-                && release.ending == Some(Ending::Promoted);
-            let lost = workload.is_some_and(|workload| !workload.held) && !lifted_by_us;
-            let cause = farewell(mode, workload).or(lost.then_some(HandBackCause::HoldRemoved));
-            cause.map(hand_back)
-        }
+        _ => farewell(mode, workload).or_else(|| {
+            let cause = match workload? {
+                _ if release.promotion != Promotion::NotStarted
+                    && release.ending == Some(Ending::Promoted) =>
+                {
+                    None
+                }
+                Workload { held: false, .. } => Some(HandBackCause::HoldRemoved),
+                Workload { bypassed: true, .. } => Some(HandBackCause::HoldBypassed),
+                _ => None,
+            };
+            Some(hand_back(cause?, workload))
+        }),
     }
 }
 
-fn farewell(mode: Mode, workload: Option<&Workload>) -> Option<HandBackCause> {
-    match (mode, workload) {
-        (_, None) => Some(HandBackCause::WorkloadGone),
-        (Mode::Deleted, _) => Some(HandBackCause::RolloutDeleted),
-        (Mode::Disabled, _) => Some(HandBackCause::RolloutDisabled),
-        (Mode::Active | Mode::Paused, _) => None,
-    }
+fn farewell(mode: Mode, workload: Option<&Workload>) -> Option<Event> {
+    let cause = match (mode, workload) {
+        (_, None) => HandBackCause::WorkloadGone,
+        (Mode::Deleted, _) => HandBackCause::RolloutDeleted,
+        (Mode::Disabled, _) => HandBackCause::RolloutDisabled,
+        (Mode::Active | Mode::Paused, _) => return None,
+    };
+    Some(hand_back(cause, workload))
 }
 
-fn hand_back(cause: HandBackCause) -> Event {
-    Event::HandBackStarted { cause }
+fn hand_back(cause: HandBackCause, workload: Option<&Workload>) -> Event {
+    let revision = workload.map(|workload| workload.revision.clone());
+    Event::HandBackStarted { cause, revision }
 }

@@ -1,13 +1,13 @@
 //! Follows an edit to the plan, at rest or mid-release.
 
 use super::{Decision, advance};
-use crate::{Event, Part, Plan, Routes, Stage, State, TaskList};
+use crate::{Event, Observation, Part, Plan, Stage, State};
 
-pub(super) fn follow(decision: &mut Decision, new: &Plan, by: &Option<String>) {
+pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
     let state = &decision.state;
     let accepted = || Event::PlanAccepted {
         plan: Box::new(new.clone()),
-        by: by.clone(),
+        by: seen.edited_by.clone(),
     };
     let Some(old) = state.plan.clone() else {
         return decision.record(accepted());
@@ -20,13 +20,17 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, by: &Option<String>) {
         return decision.record_any(changed.then(accepted));
     };
     // An ending finishes by the plan that it began with.
-    if release.ending.is_some() || state.progress.stage.list() == Some(TaskList::Rerouting) {
+    if release.ending.is_some() || state.progress.stage.is_rerouting() {
         return;
     }
     let (step, stage) = (release.step, state.progress.stage.clone());
     let stranded = stage == Stage::Rerouted || step > new.steps.len();
     if changed && leaves_routes_behind(state, &old, new, step) {
-        return decision.record_any((step > 0).then_some(Event::ReroutingStarted {}));
+        // Routes that work are not left for ones that do not, as after a typing error.
+        let may_leave = step > 0 && seen.problem.is_none();
+        let keeps_services = same_services(&old, new) && new.traffic_at(step).is_some();
+        return decision
+            .record_any(may_leave.then_some(Event::ReroutingStarted { keeps_services }));
     }
     decision.record_any(changed.then(accepted));
     if stranded || (step > 0 && !does_the_same(&old, new, step)) {
@@ -43,19 +47,22 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, by: &Option<String>) {
 
 fn leaves_routes_behind(state: &State, old: &Plan, new: &Plan, step: usize) -> bool {
     let routes = &state.progress.routes.value;
-    let weight_dropped = routes.traffic != Part::Absent && new.traffic_at(step).is_none();
-    *routes != Routes::default() && (!same_objects(old, new) || weight_dropped)
+    let has_services = routes.pin != Part::Absent || routes.canary_service != Part::Absent;
+    let keeps_routes = same_objects(old, new) && new.traffic_at(step).is_some();
+    (has_services && !same_services(old, new)) || (routes.traffic != Part::Absent && !keeps_routes)
+}
+
+fn same_services(old: &Plan, new: &Plan) -> bool {
+    let [old, new] = [old, new].map(|plan| {
+        let routing = plan.routing.as_ref();
+        routing.map(|routing| (&routing.stable_service, &routing.canary_service))
+    });
+    old == new
 }
 
 fn same_objects(old: &Plan, new: &Plan) -> bool {
-    match (&old.routing, &new.routing) {
-        (Some(old), Some(new)) => {
-            old.stable_service == new.stable_service
-                && old.canary_service == new.canary_service
-                && old.routes == new.routes
-        }
-        (old, new) => old.is_none() && new.is_none(),
-    }
+    let [old_routes, new_routes] = [old, new].map(|plan| plan.routing.as_ref().map(|r| &r.routes));
+    same_services(old, new) && old_routes == new_routes
 }
 
 /// Whether a step asks for the same pods, traffic and checks in both plans.

@@ -1,6 +1,6 @@
 //! Edits to the plan in the middle of a release.
 
-use tranche_domain::{Part, Pause, Route, Verb};
+use tranche_domain::{Part, Pause, ProblemKind, Route, Verb};
 
 use crate::plans::{canary, step};
 use crate::spec::Spec;
@@ -67,11 +67,8 @@ fn the_old_route_is_restored_before_a_new_one_is_used() {
         .when_plan(|plan| plan.routing.as_mut().unwrap().routes = other)
         .then(&["ReroutingStarted", "RestoreRoutes"]);
     assert_eq!(*leaving.wanted().plan, canary());
-    let left = leaving
-        .when_all_done()
-        .when_seconds_pass(3)
-        .when_done()
-        .when_done();
+    // The Service stays pinned, or it would send requests to the new pods meanwhile.
+    let left = leaving.when_all_done().when_seconds_pass(3);
     left.then(&[
         "ReroutingCompleted",
         "PlanAccepted",
@@ -86,4 +83,15 @@ fn an_ending_finishes_by_the_plan_that_it_began_with() {
         .when_told(Verb::Abort)
         .when_plan(|plan| plan.routing = None)
         .then(&[]);
+}
+
+#[test]
+fn working_routes_are_not_left_for_a_route_that_is_missing() {
+    Spec::releasing(canary())
+        .when_seen(|seen| {
+            let routing = seen.plan.as_mut().unwrap().routing.as_mut().unwrap();
+            routing.routes = vec![Route::HttpRoute { name: "wbe".into() }];
+            seen.problem = Some(ProblemKind::RouteMissing.because("no wbe"));
+        })
+        .then(&["Blocked"]);
 }

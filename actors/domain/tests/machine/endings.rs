@@ -110,7 +110,11 @@ fn once_the_workload_has_rolled_any_change_waits_for_its_own_release() {
 #[test]
 fn the_workload_is_handed_back_when_it_can_no_longer_be_held() {
     type Change = fn(&mut Observation);
-    let changes: [(Change, _); 4] = [
+    let changes: [(Change, _); 5] = [
+        (
+            |seen| seen.workload.as_mut().unwrap().bypassed = true,
+            HandBackCause::HoldBypassed,
+        ),
         (
             |seen| seen.mode = Mode::Deleted,
             HandBackCause::RolloutDeleted,
@@ -129,8 +133,11 @@ fn the_workload_is_handed_back_when_it_can_no_longer_be_held() {
         let aborted = finished(Spec::releasing(canary()).when_told(Verb::Abort));
         for held in [Spec::releasing(canary()), aborted] {
             let leaving = held.when_seen(change);
+            let revision = leaving.seen.workload.clone().map(|found| found.revision);
             assert!(
-                leaving.news().contains(&Event::HandBackStarted { cause }),
+                leaving
+                    .news()
+                    .contains(&Event::HandBackStarted { cause, revision }),
                 "{cause:?}"
             );
             assert!(!leaving.state.has_let_go());
@@ -153,4 +160,40 @@ fn a_hold_with_nothing_to_compare_is_lifted() {
             .when_done()
             .then(&["ReleaseEnded(HandedBack)"]);
     }
+}
+
+#[test]
+fn leaving_a_stuck_ending_unpins_before_it_restores() {
+    for template in ["v1", "v3"] {
+        let leaving = Spec::releasing(canary())
+            .when_seen(|seen| seen.workload.as_mut().unwrap().available = false)
+            .when_template(template)
+            .when_seen(|seen| seen.mode = Mode::Disabled)
+            .then(&["RolloutDisabled", "HandBackStarted", "UnpinStableService"]);
+        assert_eq!(leaving.wanted().routes.unwrap().value.traffic, Part::AsItIs);
+    }
+}
+
+#[test]
+fn a_rollback_that_can_finish_does_so_before_a_deletion() {
+    Spec::releasing(canary())
+        .when_template("v1")
+        .when_seen(|seen| seen.mode = Mode::Deleted)
+        .then(&["RolloutDeleted"]);
+}
+
+#[test]
+fn an_ending_waits_ten_drains_for_the_proxies_to_confirm() {
+    let waiting = Spec::releasing(canary())
+        .when_told(Verb::Abort)
+        .when_seconds_pass(29)
+        .then(&[]);
+    assert!(waiting.wanted().awaits_proxies);
+    let waived = waiting.when_seconds_pass(1).then(&["ConfirmationWaived"]);
+    assert!(!waived.wanted().awaits_proxies);
+    waived
+        .when_seconds_pass(3600)
+        .then(&[])
+        .when_done()
+        .then(&["Drain"]);
 }

@@ -39,6 +39,8 @@ impl Spec {
         let workload = Workload {
             revision: revision("v1"),
             held: false,
+            bypassed: false,
+            available: true,
             stable: Some(Stable {
                 revision: revision("v1"),
                 pod_hash: "old".into(),

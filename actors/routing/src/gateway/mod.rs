@@ -1,9 +1,9 @@
 //! Gateway API: the user's own HTTPRoute, edited in place.
 
+mod parents;
 mod weights;
 
 use serde_json::Value;
-use tranche_cluster::json::items;
 use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
 use tranche_cluster::{Kind, Object, Write};
 use tranche_domain::{Problem, ProblemKind, Routing, Traffic};
@@ -32,7 +32,9 @@ impl HttpRoute<'_> {
             let message = format!("HTTPRoute {name} does not exist");
             return Err(ProblemKind::RouteMissing.because(message));
         };
-        if self.backends(scene).shares(&route).is_empty() {
+        let (ours, mut own) = (self.backends(scene), Value::clone(&route));
+        ours.restore(&mut own);
+        if ours.shares(&own).is_empty() {
             let message =
                 format!("no rule of HTTPRoute {name} sends requests to Service {service}");
             return Err(ProblemKind::RouteUnusable.because(message));
@@ -54,14 +56,14 @@ impl Provider for HttpRoute<'_> {
             ours.split(edited, traffic.weight);
         });
         let (shares, wanted) = (ours.shares(&route), traffic.weight.percent());
-        if shares.iter().any(|share| *share < wanted) {
+        if shares.is_empty() || shares.iter().any(|share| *share < wanted) {
             backends::canary_can_take_more(scene, self.routing)?;
         }
         if shares.iter().any(|share| *share > wanted) {
             backends::stable_can_take_more(scene, self.routing)?;
         }
         ensure(write)?;
-        await_accepted(&route)
+        parents::await_accepted(&route)
     }
 
     fn finalise(&self, scene: &Scene) -> Reaction<()> {
@@ -75,48 +77,9 @@ impl Provider for HttpRoute<'_> {
         ensure(Write::edit(Kind::HttpRoute, &route, "restore", |edited| {
             ours.restore(edited);
         }))?;
-        // A route that never had our weights needs nobody's consent to be left alone.
-        if scene.undrained {
-            await_accepted(&route)?;
+        if scene.awaits_proxies {
+            parents::await_taken_up(&route)?;
         }
         Ok(())
     }
-}
-
-/// Every Gateway that reports on the route must have accepted its present generation.
-fn await_accepted(route: &Object) -> Reaction<()> {
-    let wanted = items(&route["spec"]["parentRefs"]);
-    for parent in items(&route["status"]["parents"]) {
-        let reference = &parent["parentRef"];
-        // A Gateway that the route has left may never clear its entry.
-        if !wanted
-            .iter()
-            .any(|ours| is_same_parent(route, ours, reference))
-        {
-            continue;
-        }
-        let conditions = items(&parent["conditions"]);
-        let Some(accepted) = conditions.iter().find(|found| found["type"] == "Accepted") else {
-            continue;
-        };
-        let (gateway, name) = (reference["name"].as_str().unwrap_or_default(), route.name());
-        let seen = accepted["observedGeneration"].as_i64();
-        if seen.is_some_and(|seen| seen < route.generation()) {
-            return not_yet(format!(
-                "Gateway {gateway} has not taken up HTTPRoute {name}"
-            ));
-        }
-        if accepted["status"] != "True" {
-            let reason = accepted["reason"].as_str().unwrap_or_default();
-            return not_yet(format!(
-                "Gateway {gateway} refuses HTTPRoute {name}: {reason}"
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn is_same_parent(route: &Object, a: &Value, b: &Value) -> bool {
-    let [a_in, b_in] = [a, b].map(|r| r["namespace"].as_str().unwrap_or(route.namespace()));
-    a_in == b_in && a["name"] == b["name"] && a["sectionName"] == b["sectionName"]
 }

@@ -9,7 +9,6 @@ use tranche_cluster::json::{self, items};
 use tranche_cluster::names;
 use tranche_domain::Weight;
 
-const SAVED: [&str; 3] = ["metadata", "annotations", names::ORIGINAL_WEIGHTS];
 /// The most that Gateway API allows.
 const HEAVIEST: u64 = 1_000_000;
 
@@ -27,6 +26,8 @@ struct Saved {
     matches: String,
     /// Its other backends as we left them. If they differ, the user has weighed the rule anew.
     others: String,
+    /// The stable backends' weight as we left it.
+    stable: u64,
     weights: Vec<Option<u64>>,
 }
 
@@ -35,10 +36,8 @@ impl Backends<'_> {
     pub(super) fn shares(&self, route: &Value) -> Vec<u32> {
         let share = |rule: &Value| {
             let backends = items(&rule["backendRefs"]);
-            let [stable, canary] = [self.stable, self.canary].map(|name| {
-                let named = backends.iter().filter(|backend| self.is(backend, name));
-                named.map(weight).sum::<u64>()
-            });
+            let [stable, canary] =
+                [self.stable, self.canary].map(|name| self.total(backends, name));
             let total = stable + canary;
             u32::try_from((canary * 100 + total / 2).checked_div(total)?).ok()
         };
@@ -61,6 +60,7 @@ impl Backends<'_> {
                 rule: index,
                 matches: json::fingerprint(&rule["matches"]),
                 others: self.others(&split),
+                stable: self.total(&split, self.stable),
                 weights: own
                     .iter()
                     .map(|backend| backend["weight"].as_u64())
@@ -68,26 +68,30 @@ impl Backends<'_> {
             });
             json::set(rule, &["backendRefs"], split);
         }
-        json::set(route, &SAVED, json!(saved).to_string());
+        let annotation = ["metadata", "annotations", &self.annotation()];
+        json::set(route, &annotation, json!(saved).to_string());
     }
 
     pub(super) fn restore(&self, route: &mut Value) {
-        let saved = route["metadata"]["annotations"][names::ORIGINAL_WEIGHTS].as_str();
+        let saved = route["metadata"]["annotations"][self.annotation()].as_str();
         let saved = saved.and_then(|text| serde_json::from_str::<Vec<Saved>>(text).ok());
         let saved = saved.unwrap_or_default();
-        json::remove(route, &SAVED);
+        json::remove(route, &["metadata", "annotations", &self.annotation()]);
         for (index, rule) in rules(route).enumerate() {
             let split = items(&rule["backendRefs"]);
-            // A rule without the canary is as its user wrote it, whatever we saved.
-            if !split.iter().any(|backend| self.is(backend, self.canary)) {
-                continue;
-            }
+            let has_canary = split.iter().any(|backend| self.is(backend, self.canary));
+            let stable = self.total(split, self.stable);
             let (matches, others) = (json::fingerprint(&rule["matches"]), self.others(split));
             let mut own = self.merge_backends(split);
             let original = (saved.iter())
                 .filter(|saved| saved.others == others && saved.weights.len() == own.len())
                 .filter(|saved| saved.matches == matches || saved.rule == index)
+                // A rule without the canary is its user's own, unless they took out only that.
+                .filter(|saved| has_canary || (saved.matches == matches && saved.stable == stable))
                 .max_by_key(|saved| (saved.matches == matches, saved.rule == index));
+            if !has_canary && original.is_none() {
+                continue;
+            }
             for (backend, weight) in own.iter_mut().zip(original.iter().flat_map(|o| &o.weights)) {
                 match weight {
                     Some(weight) => json::set(backend, &["weight"], *weight),
@@ -106,25 +110,27 @@ impl Backends<'_> {
             .all(|backend| (weight(backend) * share).is_multiple_of(100));
         let has_room = own.iter().all(|backend| weight(backend) * 100 <= HEAVIEST);
         let scale = if divides || !has_room { 1 } else { 100 };
-        let mut split = own.to_vec();
-        let mut canaries = Vec::new();
-        for backend in &mut split {
-            let mut remaining = weight(backend) * scale;
+        let weighing = |backend: &Value, weight: u64| {
+            let mut weighed = backend.clone();
+            json::set(&mut weighed, &["weight"], weight);
+            weighed
+        };
+        // Each canary follows its own backend, so that two rollouts in a rule agree on the order.
+        let split = own.iter().flat_map(|backend| {
+            let scaled = weight(backend) * scale;
             if self.carries_stable(backend) {
-                let whole = if own.len() == 1 { 100 } else { remaining };
+                let whole = if own.len() == 1 { 100 } else { scaled };
                 let part = (whole * share + 50) / 100;
-                let mut canary = backend.clone();
+                let mut canary = weighing(backend, part);
                 json::set(&mut canary, &["name"], self.canary);
-                json::set(&mut canary, &["weight"], part);
-                canaries.push(canary);
-                remaining = whole - part;
+                vec![weighing(backend, whole - part), canary]
             } else if scale == 1 {
-                continue;
+                vec![backend.clone()]
+            } else {
+                vec![weighing(backend, scaled)]
             }
-            json::set(backend, &["weight"], remaining);
-        }
-        split.extend(canaries);
-        split
+        });
+        split.collect()
     }
 
     /// Gives each canary's weight back to the stable backend of its port.
@@ -146,6 +152,15 @@ impl Backends<'_> {
             }
         }
         own
+    }
+
+    fn annotation(&self) -> String {
+        format!("{}{}", names::ORIGINAL_WEIGHTS, self.stable)
+    }
+
+    fn total(&self, backends: &[Value], service: &str) -> u64 {
+        let named = backends.iter().filter(|backend| self.is(backend, service));
+        named.map(weight).sum()
     }
 
     fn others(&self, backends: &[Value]) -> String {

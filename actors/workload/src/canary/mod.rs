@@ -8,9 +8,9 @@ use tranche_cluster::deployment::{self, is_observed, replicas, revision};
 use tranche_cluster::json::{count, items};
 use tranche_cluster::role::{Reaction, Scene, not_yet};
 use tranche_cluster::{Object, Sighting, names};
-use tranche_domain::{Amount, Facts, PodCount, Problem, ProblemKind, Workload};
+use tranche_domain::{Amount, Facts, PodCount, Problem, ProblemKind, Revision, Workload};
 
-use crate::driver::{Driver, Resume};
+use crate::driver::Driver;
 
 pub(crate) struct CanaryDeployment;
 
@@ -46,6 +46,8 @@ impl Driver for CanaryDeployment {
         let images = containers.iter().filter_map(|c| c["image"].as_str());
         Some(Sighting {
             workload: Workload {
+                bypassed: original::runs_only(scene, &original, &revision),
+                available: available(&original) > 0,
                 revision,
                 held: deployment::is_held(&original) && original::rival(scene).is_none(),
                 stable: deployment::stable(scene.view, &original),
@@ -113,16 +115,11 @@ impl Driver for CanaryDeployment {
         })
     }
 
-    fn finalize(&self, scene: &Scene, resume: Resume) -> Reaction<()> {
-        if let Some(original) = original::find(scene) {
-            let may_roll = match resume {
-                Resume::Never => false,
-                Resume::At(passed) => revision(&original) == *passed,
-                Resume::Always => true,
-            };
-            if may_roll || !deployment::is_held(&original) {
-                original::release(&original)?;
-            }
+    fn finalize(&self, scene: &Scene, may_roll: Option<&Revision>) -> Reaction<()> {
+        if let Some(original) = original::find(scene)
+            && (may_roll == Some(&revision(&original)) || !deployment::is_held(&original))
+        {
+            original::release(&original)?;
         }
         copy::all(scene).iter().try_for_each(|copy| {
             spare_the_last_pods(scene, copy)?;
@@ -131,14 +128,17 @@ impl Driver for CanaryDeployment {
     }
 }
 
-/// While the workload has no available pod, the copy's are all that serve.
+/// While the workload has no available pod, the copy's are all that serve. Deleting the copy
+/// is how a user says that they may go all the same.
 fn spare_the_last_pods(scene: &Scene, copy: &Object) -> Reaction<()> {
     let down = original::find(scene).filter(|found| replicas(found) > 0 && available(found) == 0);
     match down {
-        Some(original) if replicas(copy) > 0 && available(copy) > 0 => not_yet(format!(
-            "Deployment {} has no available pod to take over from the canary",
-            original.name()
-        )),
+        Some(original) if replicas(copy) > 0 && available(copy) > 0 && !copy.is_deleting() => {
+            not_yet(format!(
+                "Deployment {} has no available pod to take over from the canary",
+                original.name()
+            ))
+        }
         _ => Ok(()),
     }
 }

@@ -5,7 +5,7 @@ use tranche_cluster::deployment::{self, is_observed, replicas, revision};
 use tranche_cluster::json::{self, count};
 use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
 use tranche_cluster::{Kind, Object, Write, names};
-use tranche_domain::Weight;
+use tranche_domain::{Revision, Weight};
 
 use super::{available, trouble};
 
@@ -33,6 +33,13 @@ pub(super) fn rival(scene: &Scene) -> Option<Object> {
     let owner = scene.owner;
     let first = deployment::rollout_of(scene.view, &owner.namespace, &scene.plan.workload.name);
     first.filter(|first| first.uid() != owner.uid)
+}
+
+/// Scaled up from zero, even a paused Deployment fills a ReplicaSet that has its template.
+pub(super) fn runs_only(scene: &Scene, original: &Object, held: &Revision) -> bool {
+    let mut active = deployment::replica_sets(scene.view, original);
+    active.retain(|set| replicas(set) > 0);
+    !active.is_empty() && active.iter().all(|set| revision(set) == *held)
 }
 
 /// From here on, admission sees its updates.

@@ -41,8 +41,8 @@ fn another_backend_keeps_its_share_of_the_rule() {
     let small = rule("/a", &[("web", 1), ("legacy", 3)]);
     let divisible = rule("/b", &[("web", 50), ("legacy", 50)]);
     let expected = json!([
-        rule("/a", &[("web", 80), ("legacy", 300), ("web-canary", 20)]),
-        rule("/b", &[("web", 40), ("legacy", 50), ("web-canary", 10)]),
+        rule("/a", &[("web", 80), ("web-canary", 20), ("legacy", 300)]),
+        rule("/b", &[("web", 40), ("web-canary", 10), ("legacy", 50)]),
     ]);
     let split = split(route(json!([small, divisible])), 20);
     assert_eq!(split["spec"]["rules"], expected);
@@ -95,4 +95,40 @@ fn a_rule_that_its_user_applied_again_is_left_alone() {
     let mut edited = split(route(json!([rule("/", &[("web", 1)])])), 20);
     edited["spec"]["rules"] = json!([rule("/", &[("web", 2)])]);
     assert_eq!(restored(edited), route(json!([rule("/", &[("web", 2)])])));
+}
+
+#[test]
+fn a_rule_that_lost_only_the_canary_gets_its_weight_back() {
+    let mut edited = split(route(json!([rule("/", &[("web", 1)])])), 100);
+    edited["spec"]["rules"] = json!([rule("/", &[("web", 0)])]);
+    assert_eq!(restored(edited), route(json!([rule("/", &[("web", 1)])])));
+}
+
+#[test]
+fn two_rollouts_on_one_route_settle_and_restore_their_own_rules() {
+    let theirs = Backends {
+        stable: "api",
+        canary: "api-canary",
+        ..OURS
+    };
+    let both = |route| {
+        let mut route = split(route, 20);
+        theirs.restore(&mut route);
+        theirs.split(&mut route, Weight::try_from(30).unwrap());
+        route
+    };
+    let apart = [rule("/", &[("web", 1)]), rule("/api", &[("api", 1)])];
+    let shared = |each| rule("/both", &[("web", each), ("api", each)]);
+    let settled = both(both(route(json!([apart[0], apart[1], shared(1)]))));
+    assert_eq!(split(settled.clone(), 20), settled);
+    assert_eq!(both(settled.clone()), settled);
+    assert_eq!(
+        (OURS.shares(&settled), theirs.shares(&settled)),
+        (vec![20; 2], vec![30; 2])
+    );
+
+    let mut left = restored(settled);
+    theirs.restore(&mut left);
+    // In a rule that both split, the shares come back but not the numbers.
+    assert_eq!(left, route(json!([apart[0], apart[1], shared(100)])));
 }
