@@ -64,6 +64,9 @@ spec:
                                     items:
                                       properties:
                                         name:
+                                          maxLength: 256
+                                          minLength: 1
+                                          pattern: ^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$
                                           type: string
                                         type:
                                           default: Exact
@@ -72,6 +75,8 @@ spec:
                                           - RegularExpression
                                           type: string
                                         value:
+                                          maxLength: 4096
+                                          minLength: 1
                                           type: string
                                       required:
                                       - name
@@ -97,6 +102,9 @@ spec:
                                     items:
                                       properties:
                                         name:
+                                          maxLength: 256
+                                          minLength: 1
+                                          pattern: ^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$
                                           type: string
                                         type:
                                           default: Exact
@@ -105,6 +113,8 @@ spec:
                                           - RegularExpression
                                           type: string
                                         value:
+                                          maxLength: 4096
+                                          minLength: 1
                                           type: string
                                       required:
                                       - name
@@ -135,8 +145,13 @@ spec:
                                   items:
                                     properties:
                                       name:
+                                        maxLength: 256
+                                        minLength: 1
+                                        pattern: ^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$
                                         type: string
                                       value:
+                                        maxLength: 4096
+                                        minLength: 1
                                         type: string
                                     required:
                                     - name
@@ -153,8 +168,13 @@ spec:
                                   items:
                                     properties:
                                       name:
+                                        maxLength: 256
+                                        minLength: 1
+                                        pattern: ^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$
                                         type: string
                                       value:
+                                        maxLength: 4096
+                                        minLength: 1
                                         type: string
                                     required:
                                     - name
@@ -257,6 +277,9 @@ spec:
                                     items:
                                       properties:
                                         name:
+                                          maxLength: 256
+                                          minLength: 1
+                                          pattern: ^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$
                                           type: string
                                         type:
                                           default: Exact
@@ -265,6 +288,8 @@ spec:
                                           - RegularExpression
                                           type: string
                                         value:
+                                          maxLength: 4096
+                                          minLength: 1
                                           type: string
                                       required:
                                       - name
@@ -290,6 +315,9 @@ spec:
                                     items:
                                       properties:
                                         name:
+                                          maxLength: 256
+                                          minLength: 1
+                                          pattern: ^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$
                                           type: string
                                         type:
                                           default: Exact
@@ -298,6 +326,8 @@ spec:
                                           - RegularExpression
                                           type: string
                                         value:
+                                          maxLength: 4096
+                                          minLength: 1
                                           type: string
                                       required:
                                       - name
@@ -328,8 +358,13 @@ spec:
                                   items:
                                     properties:
                                       name:
+                                        maxLength: 256
+                                        minLength: 1
+                                        pattern: ^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$
                                         type: string
                                       value:
+                                        maxLength: 4096
+                                        minLength: 1
                                         type: string
                                     required:
                                     - name
@@ -346,8 +381,13 @@ spec:
                                   items:
                                     properties:
                                       name:
+                                        maxLength: 256
+                                        minLength: 1
+                                        pattern: ^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$
                                         type: string
                                       value:
+                                        maxLength: 4096
+                                        minLength: 1
                                         type: string
                                     required:
                                     - name
@@ -664,6 +704,11 @@ spec:
                 enum:
                 - approve
                 - abort
+                - retry
+                - promote
+                - pause
+                - resume
+                - undo
                 type: string
             required:
             - target

@@ -5,6 +5,7 @@ mod approval;
 mod commands;
 mod crash;
 mod escapes;
+mod ingress;
 mod problems;
 mod release;
 mod turns;
@@ -26,6 +27,8 @@ fn main() -> ExitCode {
         story!(release::pods_that_are_not_ready_get_no_traffic),
         story!(release::without_routing_only_pods_move),
         story!(release::the_example_manifest_releases),
+        story!(ingress::weights_move_through_a_canary_ingress),
+        story!(ingress::only_matching_requests_reach_the_new_version),
         story!(turns::a_new_revision_mid_release_starts_over),
         story!(turns::a_new_revision_during_promotion_gets_its_own_release),
         story!(turns::the_hold_survives_replace_and_resume),

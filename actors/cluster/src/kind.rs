@@ -15,10 +15,11 @@ pub enum Kind {
     Service,
     EndpointSlice,
     HttpRoute,
+    Ingress,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 7] = [
+    pub const ALL: [Kind; 8] = [
         Kind::Rollout,
         Kind::ReleaseCommand,
         Kind::Deployment,
@@ -26,6 +27,7 @@ impl Kind {
         Kind::Service,
         Kind::EndpointSlice,
         Kind::HttpRoute,
+        Kind::Ingress,
     ];
 
     pub fn resource(self) -> ApiResource {
@@ -37,6 +39,7 @@ impl Kind {
             Kind::Service => ("", "v1", "Service"),
             Kind::EndpointSlice => ("discovery.k8s.io", "v1", "EndpointSlice"),
             Kind::HttpRoute => ("gateway.networking.k8s.io", "v1", "HTTPRoute"),
+            Kind::Ingress => ("networking.k8s.io", "v1", "Ingress"),
         };
         ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
     }
@@ -54,7 +57,7 @@ impl Kind {
             Kind::Deployment => object.annotation(names::CREATED_FOR),
             Kind::ReplicaSet => object.controller_uid(),
             Kind::EndpointSlice => object.label("kubernetes.io/service-name"),
-            Kind::Service | Kind::HttpRoute => None,
+            Kind::Service | Kind::HttpRoute | Kind::Ingress => None,
         }
     }
 }

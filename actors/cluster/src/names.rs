@@ -18,6 +18,9 @@ pub const PLAN_HASH: &str = "rollouts.kruise.io/hash";
 pub const ROLLOUT_FINALIZER: &str = "rollouts.kruise.io/rollout";
 pub const CANARY_FINALIZER: &str = "finalizer.rollouts.kruise.io/batch-release";
 
+/// A match on a header of this name selects by the cookie that its value names.
+pub const COOKIE_MATCH: &str = "canary-by-cookie";
+
 /// Written by admission alone.
 pub const CHANGED_BY: &str = "tranche.dev/changed-by";
 /// The UID of the rollout that created an object. Unlike an owner reference, it survives

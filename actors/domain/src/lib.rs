@@ -22,7 +22,7 @@ pub use input::{
     ProblemKind, Verb, Worker, Workload,
 };
 pub use plan::{
-    Check, Ending, Pause, Plan, Route, Routing, Step, Style, Task, TaskList, Traffic, WorkloadRef,
+    Check, Ending, HeaderMatch, Pause, Plan, RequestMatch, Route, Routing, Step, Style, Task, TaskList, Traffic, WorkloadRef,
 };
 pub use state::{Answer, Progress, Promotion, Release, Revision, Stable, Stage, State};
 pub use wanted::{Analysis, Part, Pods, Routes, Wanted, Wish, wanted};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Ending, Event, HandBackCause, Plan, Task, Via};
+use crate::{Ending, Event, HandBackCause, Plan, Task, Traffic, Via, Weight};
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -51,11 +51,9 @@ impl fmt::Display for Event {
                 "Step {step}: {} of {} new pods are ready",
                 pods.ready, pods.wanted
             ),
-            Event::RoutesEnsured { step, traffic } => write!(
-                f,
-                "Step {step}: {} of traffic goes to the new version",
-                traffic.weight
-            ),
+            Event::RoutesEnsured { step, traffic } => {
+ write!(f, "Step {step}: {traffic} goes to the new version")
+}
             Event::ChecksStarted { step, checks } => {
                 let names: Vec<_> = checks.iter().map(|check| check.name.as_str()).collect();
                 write!(f, "Step {step}: checking {}", names.join(", "))
@@ -116,6 +114,16 @@ fn outline(plan: &Plan) -> String {
 fn tail(reason: &Option<String>) -> String {
     let reason = reason.as_ref();
     reason.map(|text| format!(": {text}")).unwrap_or_default()
+}
+
+impl fmt::Display for Traffic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.matches.is_empty(), self.weight) {
+            (true, weight) => write!(f, "{weight} of traffic"),
+            (false, Weight::NONE) => f.write_str("matching traffic"),
+            (false, weight) => write!(f, "matching traffic, and {weight} of the rest,"),
+        }
+    }
 }
 
 impl fmt::Display for Task {

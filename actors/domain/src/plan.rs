@@ -88,6 +88,7 @@ pub struct Routing {
 pub enum Route {
     #[serde(rename = "HTTPRoute")]
     HttpRoute { name: String },
+    Ingress { name: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,7 +105,33 @@ pub struct Step {
 /// The requests that go to the new version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Traffic {
+    /// The share of the requests that no match selects.
     pub weight: Weight,
+    /// Any one of them selects a request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub matches: Vec<RequestMatch>,
+}
+
+impl From<Weight> for Traffic {
+    fn from(weight: Weight) -> Traffic {
+        Traffic {
+            weight,
+            matches: Vec::new(),
+        }
+    }
+}
+
+/// Selects the requests that have all of these.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestMatch {
+    pub headers: Vec<HeaderMatch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeaderMatch {
+    pub name: String,
+    pub value: String,
+    pub regex: bool,
 }
 
 /// A metric or a hook. Its definition can hold secrets, so the log has only its name and digest.

@@ -128,7 +128,7 @@ impl Routes {
             Task::UnpinStableService => routes.pin = Part::Absent,
             Task::CreateCanaryService => routes.canary_service = Part::Present(()),
             Task::RemoveCanaryService => routes.canary_service = Part::Absent,
-            Task::ShiftTraffic(weight) => return self.with(Traffic { weight: *weight }),
+            Task::ShiftTraffic(weight) => return self.with((*weight).into()),
             Task::RestoreRoutes => routes.traffic = Part::Absent,
             _ => {}
         }

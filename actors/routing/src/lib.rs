@@ -2,8 +2,10 @@
 
 mod backends;
 mod gateway;
+mod ingress;
 mod provider;
 mod services;
+mod twin;
 
 use tranche_cluster::reactor::Reactor;
 use tranche_cluster::role::{Reaction, Role, Scene};
@@ -62,6 +64,7 @@ pub fn initialize(scene: &Scene) -> Result<(), Problem> {
 
 fn providers(routing: &Routing) -> impl Iterator<Item = Box<dyn Provider + '_>> {
     routing.routes.iter().map(|route| match route {
-        Route::HttpRoute { name } => Box::new(gateway::HttpRoute { name, routing }) as Box<_>,
+        Route::HttpRoute { name } => Box::new(gateway::HttpRoute { name, routing }) as Box<dyn Provider>,
+        Route::Ingress { name } => Box::new(ingress::Ingress { name, routing }),
     })
 }

@@ -1,12 +1,13 @@
 //! The two Services: the user's, pinned to the old pods, and our copy for the new ones.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tranche_cluster::json::{self, count, items};
 use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
 use tranche_cluster::{Kind, Object, Write, deployment, names};
 use tranche_domain::{Problem, ProblemKind, Routing};
 
 use crate::backends::{ready_pods, workload};
+use crate::twin;
 
 const PIN: [&str; 3] = ["spec", "selector", names::POD_HASH_LABEL];
 /// What identifies the user's Service on the network, and cannot be shared.
@@ -18,15 +19,6 @@ const ALLOCATED: [&str; 7] = [
     "ipFamilies",
     "ipFamilyPolicy",
     "loadBalancerIP",
-];
-/// By these a GitOps tool would take our copy for its own and prune it, or a DNS name would move.
-const NOT_COPIED: [&str; 6] = [
-    "app.kubernetes.io/instance",
-    "argocd.argoproj.io/",
-    "external-dns.alpha.kubernetes.io/",
-    "kubectl.kubernetes.io/",
-    "meta.helm.sh/",
-    "toolkit.fluxcd.io/",
 ];
 
 pub(crate) fn verify(scene: &Scene, routing: &Routing) -> Result<(), Problem> {
@@ -115,24 +107,11 @@ pub(crate) fn keep_canary(scene: &Scene, routing: &Routing) -> Reaction<()> {
 }
 
 pub(crate) fn remove_canary(scene: &Scene, routing: &Routing) -> Reaction<()> {
-    let found = scene.get(Kind::Service, &routing.canary_service);
-    let Some(ours) = found.filter(|service| scene.owner.created(service)) else {
-        return Ok(());
-    };
-    ensure((!ours.is_deleting()).then(|| Write::delete(Kind::Service, &ours)))?;
-    not_yet(format!("Service {} is being deleted", ours.name()))
+    twin::remove(scene, Kind::Service, &routing.canary_service)
 }
 
 fn canary(scene: &Scene, name: &str, stable: &Object, pod_hash: &str) -> Value {
-    let mut service = scene.owner.new_object(Kind::Service, name);
-    for field in ["labels", "annotations"] {
-        let entries = stable["metadata"][field].as_object().into_iter();
-        for (key, value) in entries.flat_map(Map::iter) {
-            if key != names::CREATED_FOR && !NOT_COPIED.iter().any(|part| key.contains(part)) {
-                json::set(&mut service, &["metadata", field, key], value.clone());
-            }
-        }
-    }
+    let mut service = twin::of(scene, Kind::Service, name, stable);
     json::set(&mut service, &["spec"], stable["spec"].clone());
     for field in ALLOCATED {
         json::remove(&mut service, &["spec", field]);

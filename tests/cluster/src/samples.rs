@@ -45,6 +45,15 @@ pub fn http_route(name: &str, host: &str) -> Value {
     named("gateway.networking.k8s.io/v1", "HTTPRoute", name, spec)
 }
 
+/// Sends `host` to the Service of the same name, through the IngressClass `nginx`.
+pub fn ingress(name: &str, host: &str) -> Value {
+    let backend = json!({"service": {"name": name, "port": {"number": 80}}});
+    let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
+    let rules = json!([{"host": host, "http": {"paths": paths}}]);
+    let spec = json!({"ingressClassName": "nginx", "rules": rules});
+    named("networking.k8s.io/v1", "Ingress", name, spec)
+}
+
 /// A patch that gives a workload's first container the image `app:<tag>`.
 pub fn set_image(tag: &str) -> Value {
     let path = "/spec/template/spec/containers/0/image";

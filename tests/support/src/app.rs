@@ -80,6 +80,15 @@ impl App {
         Ok(app)
     }
 
+    /// Puts an Ingress in the place of the HTTPRoute, before it is deployed.
+    pub fn behind_an_ingress(mut self) -> App {
+        self.manifests.route = samples::ingress(NAME, &self.host);
+        self.manifests.rollout["spec"]["strategy"]["canary"]["trafficRoutings"] = json!([
+            { "service": NAME, "gracePeriodSeconds": DRAIN_SECONDS, "ingress": { "name": NAME } },
+        ]);
+        self
+    }
+
     pub async fn deploy(&self) -> Result<()> {
         let Manifests {
             deployment,

@@ -3,6 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// An HTTP token.
+const TOKEN: &str = r"^[A-Za-z0-9!#$%&'*+\-.^_\x60|~]+$";
+
 #[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RequestMatch {
@@ -36,7 +39,9 @@ pub enum PathOperator {
 pub struct ValueMatch {
     #[serde(default)]
     pub r#type: ValueOperator,
+    #[schemars(length(min = 1, max = 256), pattern(TOKEN))]
     pub name: String,
+    #[schemars(length(min = 1, max = 4096))]
     pub value: String,
 }
 
@@ -62,7 +67,9 @@ pub struct HeaderModifier {
 
 #[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
 pub struct Header {
+    #[schemars(length(min = 1, max = 256), pattern(TOKEN))]
     pub name: String,
+    #[schemars(length(min = 1, max = 4096))]
     pub value: String,
 }
 

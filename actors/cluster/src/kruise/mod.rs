@@ -6,6 +6,7 @@ pub mod matching;
 mod read;
 mod status;
 pub mod status_api;
+mod traffic;
 mod translate;
 mod validate;
 

@@ -100,7 +100,7 @@ fn what_is_invalid_or_cannot_be_honoured_is_refused_by_name() {
         (
             "/steps/1/matches",
             json!([{}]),
-            "steps[1].matches: not supported",
+            "steps[1].matches: not supported with a gateway",
         ),
         (
             "/steps/1/requestHeaderModifier",
@@ -134,8 +134,8 @@ fn what_is_invalid_or_cannot_be_honoured_is_refused_by_name() {
         ),
         (
             "/trafficRoutings/0/ingress",
-            json!({"name": "web"}),
-            "trafficRoutings[0].ingress: not supported",
+            json!({"name": "web", "classType": "mse"}),
+            "trafficRoutings[0].ingress.classType: not supported",
         ),
         (
             "/patchPodTemplateMetadata",
@@ -188,4 +188,27 @@ fn the_plan_hash_is_kruises_and_ignores_pauses_and_the_failure_threshold() {
     assert_eq!(hash(&with("/steps/1/pause/duration", json!(5))), expected);
     assert_eq!(hash(&with("/failureThreshold", json!(1))), expected);
     assert_ne!(hash(&with("/steps/1/traffic", json!("25%"))), expected);
+}
+
+#[test]
+fn matches_that_an_ingress_cannot_express_are_refused() {
+    let on = |name| json!({"headers": [{"name": name, "value": "x"}]});
+    let refusal = |matches| {
+        let mut rollout = Value::clone(&with("/steps/1/matches", matches));
+        let routing = json!([{"service": "web", "ingress": {"name": "web"}}]);
+        rollout["spec"]["strategy"]["canary"]["trafficRoutings"] = routing;
+        let refusal = super::plan(&rollout.into()).err()?;
+        Some(refusal.replace("spec.strategy.canary.steps[1].", ""))
+    };
+    assert_eq!(refusal(json!([on("user"), on("canary-by-cookie")])), None);
+    let both = json!({"headers": [{"name": "a", "value": "x"}, {"name": "b", "value": "x"}]});
+    let mut with_path = on("user");
+    with_path["path"] = json!({});
+    for (matches, complaint) in [
+        (json!([on("user"), on("team")]), "matches[1]: an Ingress matches one header and one cookie at most"),
+        (json!([both]), "matches[0].headers: an Ingress takes exactly one in a match"),
+        (json!([with_path]), "matches[0].path: not supported"),
+    ] {
+        assert_eq!(refusal(matches).as_deref(), Some(complaint));
+    }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use tranche_domain::{
-    Amount, Ending, Pause, Plan, Route, Routing, Step, Style, Task, Traffic, Weight, WorkloadRef,
+    Amount, Ending, Pause, Plan, Step, Style, Task, Traffic, Weight, WorkloadRef,
 };
 
 use super::validate::{CANARY, Complaints};
-use super::{api, read};
+use super::{api, read, traffic};
 use crate::Object;
 
 /// The plan, or everything that is wrong with the spec.
@@ -25,7 +25,7 @@ fn canary_plan(
     complaints: &mut Complaints,
 ) -> Option<Plan> {
     let routing = canary.traffic_routings.first();
-    let routing = routing.and_then(|entry| self::routing(entry, complaints));
+    let routing = routing.and_then(|entry| traffic::routing(entry, complaints));
     let steps = steps(canary, complaints);
     let tolerance = match &canary.failure_threshold {
         Some(value) => complaints.amount(&format!("{CANARY}.failureThreshold"), value)?,
@@ -44,26 +44,8 @@ fn canary_plan(
         opening: vec![Task::Prepare],
         steps,
         endings: endings(),
-        rerouting: vec![
-            Task::RestoreRoutes,
-            Task::Drain,
-            Task::UnpinStableService,
-            Task::RemoveCanaryService,
-        ],
+        rerouting: unroute(),
         teardown: Vec::new(),
-    })
-}
-
-fn routing(entry: &api::TrafficRouting, complaints: &mut Complaints) -> Option<Routing> {
-    complaints.routing(entry);
-    let grace = format!("{CANARY}.trafficRoutings[0].gracePeriodSeconds");
-    Some(Routing {
-        drain_seconds: complaints.non_negative(&grace, entry.grace_period_seconds)?,
-        stable_service: entry.service.clone(),
-        canary_service: format!("{}-canary", entry.service),
-        routes: vec![Route::HttpRoute {
-            name: entry.gateway.as_ref()?.http_route_name.clone()?,
-        }],
     })
 }
 
@@ -71,7 +53,8 @@ fn steps(canary: &api::Canary, complaints: &mut Complaints) -> Vec<Step> {
     let mut steps: Vec<Step> = Vec::new();
     for (index, written) in canary.steps.iter().enumerate() {
         let at = format!("{CANARY}.steps[{index}]");
-        if let Some(step) = step(&at, written, steps.last(), complaints) {
+        let traffic = traffic::of_step(&at, written, canary.traffic_routings.first(), complaints);
+        if let Some(step) = step(&at, written, traffic, steps.last(), complaints) {
             steps.push(step);
         }
     }
@@ -87,16 +70,10 @@ fn steps(canary: &api::Canary, complaints: &mut Complaints) -> Vec<Step> {
 fn step(
     at: &str,
     written: &api::Step,
+    traffic: Option<Traffic>,
     previous: Option<&Step>,
     complaints: &mut Complaints,
 ) -> Option<Step> {
-    complaints.request_matching(at, written);
-    let field = format!("{at}.traffic");
-    let weight = written.traffic.as_ref();
-    let weight = weight.and_then(|text| complaints.weight(&field, text));
-    if weight == Some(Weight::NONE) {
-        complaints.add(field, "must be more than 0%");
-    }
     let pause = match written.pause.as_ref().and_then(|pause| pause.duration) {
         None => Pause::UntilApproved,
         Some(0) => Pause::None,
@@ -112,15 +89,21 @@ fn step(
     let replicas = complaints.amount(&field, replicas)?;
     complaints.batch_size(&field, replicas, previous.map(|step| step.replicas));
     // The canary Service comes before its pods, so that proxies know it before it has weight.
-    let routed = weight.is_some() || previous.is_some_and(|step| !step.before.is_empty());
-    let before = [Task::PinStableService, Task::CreateCanaryService];
+    let split = vec![Task::PinStableService, Task::CreateCanaryService];
+    let routed = traffic.is_some() || previous.is_some_and(|step| step.before == split);
     Some(Step {
-        before: before.into_iter().filter(|_| routed).collect(),
+        // There is something to undo only after a jump back.
+        before: if routed { split } else { unroute() },
         replicas,
-        traffic: weight.map(|weight| Traffic { weight }),
+        traffic,
         checks: Vec::new(),
         pause,
     })
+}
+
+fn unroute() -> Vec<Task> {
+    use Task::*;
+    vec![RestoreRoutes, Drain, UnpinStableService, RemoveCanaryService]
 }
 
 fn endings() -> BTreeMap<Ending, Vec<Task>> {

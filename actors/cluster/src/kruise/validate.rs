@@ -5,12 +5,10 @@ use std::fmt::Display;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tranche_domain::{Amount, Weight};
 
-use super::api::{Canary, RolloutSpec, Step, TrafficRouting};
+use super::api::{Canary, RolloutSpec};
 use crate::Object;
 
 pub(super) const CANARY: &str = "spec.strategy.canary";
-/// A Service's name has 63 characters at most, and the canary's needs 7 more than the stable's.
-const LONGEST_SERVICE_NAME: usize = 56;
 
 #[derive(Default)]
 pub(super) struct Complaints(Vec<String>);
@@ -27,7 +25,7 @@ impl Complaints {
     }
 
     /// What we cannot honour is refused by name, never ignored.
-    fn unsupported(&mut self, field: impl Display, used: bool) {
+    pub(super) fn unsupported(&mut self, field: impl Display, used: bool) {
         if used {
             self.add(field, "not supported");
         }
@@ -91,33 +89,12 @@ impl Complaints {
         canary
     }
 
-    pub(super) fn routing(&mut self, routing: &TrafficRouting) {
-        let at = format!("{CANARY}.trafficRoutings[0]");
-        if routing.service.is_empty() || routing.service.len() > LONGEST_SERVICE_NAME {
-            let complaint = format!("must have 1 to {LONGEST_SERVICE_NAME} characters");
-            self.add(format!("{at}.service"), complaint);
+    pub(super) fn required(&mut self, field: &str, text: Option<&String>) -> String {
+        let text = text.cloned().unwrap_or_default();
+        if text.is_empty() {
+            self.add(field, "is required");
         }
-        let others = [
-            ("ingress", routing.ingress.is_some()),
-            ("customNetworkRefs", !routing.custom_network_refs.is_empty()),
-        ];
-        for (field, used) in others {
-            self.unsupported(format!("{at}.{field}"), used);
-        }
-        let route = routing
-            .gateway
-            .as_ref()
-            .map(|g| g.http_route_name.as_deref());
-        let has_other = others.iter().any(|(_, used)| *used);
-        if matches!(route, Some(None | Some(""))) || (route.is_none() && !has_other) {
-            self.add(format!("{at}.gateway.httpRouteName"), "is required");
-        }
-    }
-
-    pub(super) fn request_matching(&mut self, at: &str, step: &Step) {
-        self.unsupported(format!("{at}.matches"), !step.matches.is_empty());
-        let modifies = step.request_header_modifier.is_some();
-        self.unsupported(format!("{at}.requestHeaderModifier"), modifies);
+        text
     }
 
     pub(super) fn non_negative(&mut self, field: &str, number: i32) -> Option<u32> {
@@ -156,7 +133,7 @@ impl Complaints {
 /// What is valid, but probably not what the user meant.
 pub fn warnings(spec: &RolloutSpec) -> Vec<String> {
     let unrouted = spec.strategy.canary.iter().filter(|canary| {
-        canary.traffic_routings.is_empty() && canary.steps.iter().any(|s| s.traffic.is_some())
+        canary.traffic_routings.is_empty() && canary.steps.iter().any(|s| s.traffic.is_some() || !s.matches.is_empty())
     });
     let warning = "steps name traffic, but without trafficRoutings requests follow the pod counts";
     unrouted.map(|_| format!("{CANARY}: {warning}")).collect()

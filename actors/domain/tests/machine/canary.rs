@@ -35,7 +35,7 @@ fn pods_come_before_traffic_and_traffic_before_the_pause() {
     assert_eq!(spec.wanted().routes.unwrap().value.traffic, Part::Absent);
 
     let spec = spec.when_done().then(&["BatchReady"]);
-    let traffic = Part::Present(Traffic { weight: weight(20) });
+    let traffic = Part::Present(Traffic::from(weight(20)));
     assert_eq!(spec.wanted().routes.unwrap().value.traffic, traffic);
     spec.when_done().then(&["RoutesEnsured", "PauseStarted"]);
 }

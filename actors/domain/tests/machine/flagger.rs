@@ -34,9 +34,7 @@ fn the_target_goes_to_zero_only_after_the_primary_has_its_traffic() {
         .then(&["Retreat"])
         .when_done()
         .then(&["SetupCompleted"]);
-    let at_rest = Part::Present(Traffic {
-        weight: Weight::NONE,
-    });
+    let at_rest = Part::Present(Traffic::from(Weight::NONE));
     assert_eq!(spec.wanted().routes.unwrap().value.traffic, at_rest);
 }
 

@@ -16,9 +16,7 @@ pub fn step(pods: u32, traffic: Option<u32>, pause: Pause) -> Step {
     Step {
         before: traffic.map_or(vec![], |_| vec![PinStableService]),
         replicas: Amount::Percent(weight(pods)),
-        traffic: traffic.map(|percent| Traffic {
-            weight: weight(percent),
-        }),
+        traffic: traffic.map(|percent| Traffic::from(weight(percent))),
         checks: vec![],
         pause,
     }

@@ -8,18 +8,20 @@ pub enum Kind {
     Service,
     EndpointSlice,
     HttpRoute,
+    Ingress,
     Rollout,
     ReleaseCommand,
 }
 
 impl Kind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Deployment,
         Self::ReplicaSet,
         Self::Pod,
         Self::Service,
         Self::EndpointSlice,
         Self::HttpRoute,
+        Self::Ingress,
         Self::Rollout,
         Self::ReleaseCommand,
     ];
@@ -45,9 +47,14 @@ impl Kind {
             Self::Service => ("v1", "Service"),
             Self::EndpointSlice => ("discovery.k8s.io/v1", "EndpointSlice"),
             Self::HttpRoute => ("gateway.networking.k8s.io/v1", "HTTPRoute"),
+            Self::Ingress => ("networking.k8s.io/v1", "Ingress"),
             Self::Rollout => ("rollouts.kruise.io/v1beta1", "Rollout"),
             Self::ReleaseCommand => ("tranche.dev/v1alpha1", "ReleaseCommand"),
         }
+    }
+
+    pub(crate) fn is_route(self) -> bool {
+        matches!(self, Self::HttpRoute | Self::Ingress)
     }
 
     /// Whether its CRD comes with Tranche, and so after the cluster has started.

@@ -25,9 +25,10 @@ pub(super) fn steps_passed(
     plans: &[Plan],
     mut standings: &[Standing],
     approvals: &[Approval],
+    skipped: usize,
     now: Timestamp,
 ) -> usize {
-    let (mut passed, mut began) = (0, Timestamp::MIN);
+    let (mut passed, mut began) = (skipped, Timestamp::MIN);
     loop {
         let approvals = approvals
             .iter()

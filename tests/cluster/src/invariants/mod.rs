@@ -8,6 +8,7 @@
 //! pass over Rollouts of other styles.
 
 mod gates;
+mod ingress;
 mod plan;
 mod release;
 mod replay;

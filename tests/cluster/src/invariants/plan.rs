@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::route;
+use super::{ingress, route};
 use super::world::World;
 use crate::history::Kind;
 use crate::json::{self, items, text};
@@ -32,7 +32,8 @@ pub(super) struct Step<'h> {
 pub(super) struct Routing<'h> {
     pub stable_service: &'h str,
     pub canary_service: String,
-    pub route: &'h str,
+    pub route: Option<&'h str>,
+    pub ingress: Option<&'h str>,
     pub drain: SignedDuration,
 }
 
@@ -50,7 +51,6 @@ impl<'h> Plan<'h> {
         let steps = items(&canary["steps"]);
         let step = |(index, step): (usize, &'h Value)| {
             let never_pauses = index + 1 == steps.len() && step["replicas"] == "100%";
-            let has_weight = routing.is_some() && items(&step["matches"]).is_empty();
             let pause = if never_pauses {
                 Some(0)
             } else {
@@ -59,7 +59,7 @@ impl<'h> Plan<'h> {
             Step {
                 replicas: &step["replicas"],
                 failure_threshold: &canary["failureThreshold"],
-                weight: percentage(&step["traffic"]).filter(|_| has_weight),
+                weight: percentage(&step["traffic"]).filter(|_| routing.is_some()),
                 pause: pause.map(SignedDuration::from_secs),
             }
         };
@@ -92,14 +92,23 @@ impl<'h> Routing<'h> {
         Some(Self {
             stable_service,
             canary_service: format!("{stable_service}-canary"),
-            route: routing["gateway"]["httpRouteName"].as_str()?,
+            route: routing["gateway"]["httpRouteName"].as_str(),
+            ingress: routing["ingress"]["name"].as_str(),
             drain: SignedDuration::from_secs(grace.unwrap_or(DEFAULT_GRACE_SECONDS)),
         })
     }
 
     pub(super) fn canary_percent(&self, world: &World) -> u64 {
-        let route = world.get(Kind::HttpRoute, self.route);
-        route::canary_percent(route, self.stable_service, &self.canary_service)
+        let by_route = self.route.map(|name| {
+            let route = world.get(Kind::HttpRoute, name);
+            route::canary_percent(route, self.stable_service, &self.canary_service)
+        });
+        let by_ingress = (self.canary_ingress()).map(|name| ingress::weight(world.get(Kind::Ingress, &name)));
+        by_route.max(by_ingress).unwrap_or(0)
+    }
+
+    pub(super) fn canary_ingress(&self) -> Option<String> {
+        self.ingress.map(|name| format!("{name}-canary"))
     }
 }
 

@@ -60,16 +60,20 @@ pub(super) struct Release<'h> {
     pub tried_template: Option<&'h Value>,
     /// Whether the Rollout has been disabled or deleted during this release.
     pub overridden: bool,
+    /// Whether a user has asked for the tried template to be promoted without its other steps.
+    pub hurried: bool,
     templates: Vec<&'h Value>,
     standings: Vec<Standing>,
     /// Each with its revision, until the status shows that it is the one being released.
     unconfirmed_approvals: Vec<(&'h Value, Approval)>,
     approvals: Vec<Approval>,
+    /// The steps that a user has jumped over.
+    skipped: usize,
 }
 
 impl<'h> Release<'h> {
     pub(super) fn steps_passed(&self, now: Timestamp) -> usize {
-        gates::steps_passed(&self.plans, &self.standings, &self.approvals, now)
+        gates::steps_passed(&self.plans, &self.standings, &self.approvals, self.skipped, now)
     }
 
     pub(super) fn routings(&self) -> impl DoubleEndedIterator<Item = &Routing<'h>> {
@@ -173,6 +177,10 @@ impl<'h> Release<'h> {
         let [old, new] = [moment.old, moment.new].map(|rollout| &rollout["status"]["canaryStatus"]);
         let approves =
             new["currentStepState"] == "StepReady" && old["currentStepState"] != "StepReady";
+        if old["nextStepIndex"] != new["nextStepIndex"] && !moment.is_ours() {
+            let target = new["nextStepIndex"].as_u64().unwrap_or(0) as usize;
+            self.skipped = self.skipped.max(target.saturating_sub(1));
+        }
         if approves && !moment.is_ours() {
             self.note_approval(&old["canaryRevision"], &old["currentStepIndex"], moment);
         }
@@ -185,6 +193,7 @@ impl<'h> Release<'h> {
                 .plans
                 .last()
                 .is_some_and(|plan| command["target"]["name"] == plan.rollout);
+        self.hurried |= is_for_us && command["verb"] == "promote";
         if is_for_us && command["verb"] == "approve" {
             self.note_approval(&command["revision"], &command["step"], moment);
         }
@@ -202,6 +211,7 @@ impl<'h> Release<'h> {
 
     fn start_over(&mut self, tried_template: Option<&'h Value>) {
         self.tried_template = tried_template;
+        (self.hurried, self.skipped) = (false, 0);
         self.standings.clear();
         self.unconfirmed_approvals.clear();
         self.approvals.clear();

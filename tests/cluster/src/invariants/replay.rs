@@ -60,10 +60,6 @@ impl<'h> Moment<'h> {
         self.change.author == Author::Tranche
     }
 
-    pub(super) fn is_our_write_to(&self, kind: Kind) -> bool {
-        self.is_ours() && self.change.kind == kind
-    }
-
     pub(super) fn begins_deletion(&self) -> bool {
         is_live(self.old) && !is_live(self.new)
     }

@@ -1,23 +1,28 @@
-//! Reading an HTTPRoute.
+//! Reading a route: an HTTPRoute, or an Ingress where a function says so.
 
 use serde_json::Value;
 
+use super::ingress;
 use crate::json::{items, text};
 
 pub(super) fn rules(route: &Value) -> &[Value] {
     items(&route["spec"]["rules"])
 }
 
-/// The Services that it names, with or without weight.
+/// The Services that it or an Ingress names, with or without weight.
 pub(super) fn services(route: &Value) -> impl Iterator<Item = &str> {
     rules(route)
         .iter()
         .flat_map(service_backends)
         .map(|backend| text(&backend["name"]))
+        .chain(ingress::services(route))
 }
 
-/// The largest part of any rule's requests that goes to the Service, from 0 to 1.
+/// The largest part of any rule's requests that goes to the Service, from 0 to 1. An Ingress too.
 pub(super) fn share(route: &Value, service: &str) -> f64 {
+    if ingress::services(route).any(|named| named == service) {
+        return ingress::share(route);
+    }
     let share_of_rule = |rule: &Value| {
         let total: u64 = items(&rule["backendRefs"]).iter().map(weight).sum();
         weight_in(rule, service) as f64 / total.max(1) as f64

@@ -13,7 +13,7 @@ pub(super) fn check(replay: &Replay) -> Vec<Violation> {
     let ours = replay.moments().filter(Moment::is_ours);
     ours.filter_map(|moment| {
         let reason = match moment.change.kind {
-            Kind::HttpRoute => gives_weight_to_nothing(&moment),
+            kind if kind.is_route() => gives_weight_to_nothing(&moment),
             _ => takes_last_pods(&moment),
         };
         Some(Invariant::S1.broken_by(moment.change, reason?))
@@ -80,7 +80,7 @@ fn takes_last_pods(moment: &Moment) -> Option<String> {
 }
 
 fn weighted_services<'h>(world: &World<'h>) -> impl Iterator<Item = &'h str> {
-    world.all(Kind::HttpRoute).flat_map(|object| {
+    world.routes().flat_map(|object| {
         route::services(object).filter(|service| route::share(object, service) > 0.0)
     })
 }

@@ -4,13 +4,12 @@ use super::plan::Routing;
 use super::release::{Release, judge_our_writes};
 use super::replay::{Moment, Replay};
 use super::{Invariant, Violation};
-use crate::history::Kind;
 
 pub(super) fn check(replay: &Replay) -> Vec<Violation> {
     judge_our_writes(replay, Invariant::S2, |moment, release| {
         let mut routings = release
             .routings()
-            .filter(|_| moment.is_our_write_to(Kind::HttpRoute));
+            .filter(|_| moment.change.kind.is_route());
         routings.find_map(|routing| rises_too_early(moment, release, routing))
     })
 }

@@ -38,11 +38,11 @@ fn what_is_removed(moment: &Moment, release: &Release, routing: &Routing) -> Opt
 
 fn objection(moment: &Moment, routing: &Routing, droppings: &Droppings) -> Option<String> {
     let service = routing.canary_service.as_str();
-    let mut routes = moment.before.all(Kind::HttpRoute);
+    let mut routes = moment.before.routes();
     if let Some(naming) = routes.find(|object| route::services(object).any(|name| name == service))
     {
         return Some(format!(
-            "while HTTPRoute {} named {service}",
+            "while the route {} named {service}",
             json::name(naming)
         ));
     }
@@ -60,7 +60,7 @@ fn droppings<'h>(replay: &'h Replay) -> Droppings<'h> {
     let mut droppings = Droppings::new();
     for moment in replay
         .moments()
-        .filter(|moment| moment.change.kind == Kind::HttpRoute)
+        .filter(|moment| moment.change.kind.is_route())
     {
         for service in route::services(moment.old) {
             if route::services(moment.new).all(|kept| kept != service) {

@@ -1,5 +1,5 @@
 //! S4: we unpause a Deployment only on its stable template, or on the exact one that passed every
-//! step, unless the user has disabled or deleted the Rollout.
+//! step, unless the user has skipped steps, or disabled or deleted the Rollout.
 
 use super::release::{Release, judge_our_writes};
 use super::replay::{Moment, Replay};
@@ -17,7 +17,7 @@ pub(super) fn check(replay: &Replay) -> Vec<Violation> {
         }
         let passed = release.steps_passed(moment.change.latest);
         let steps = release.plans.iter().map(|plan| plan.steps.len()).min()?;
-        (passed < steps)
+        (passed < steps && !release.hurried)
             .then(|| format!("it was unpaused after {passed} of {steps} steps had passed"))
     })
 }

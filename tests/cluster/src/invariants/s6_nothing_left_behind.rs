@@ -68,7 +68,7 @@ struct Watched<'h> {
     rollout: &'h str,
     workload: &'h str,
     routing_objects: BTreeSet<(Kind, &'h str)>,
-    canary_services: BTreeSet<String>,
+    twins: BTreeSet<(Kind, String)>,
     /// Nothing has been held since the last ending.
     at_rest: bool,
     /// The status reports an ending late, perhaps after the user has begun the next release. The
@@ -85,9 +85,10 @@ impl<'h> Watched<'h> {
         if let Some(routing) = plan.routing {
             self.routing_objects
                 .insert((Kind::Service, routing.stable_service));
-            self.routing_objects
-                .insert((Kind::HttpRoute, routing.route));
-            self.canary_services.insert(routing.canary_service);
+            let routes = [(Kind::HttpRoute, routing.route), (Kind::Ingress, routing.ingress)];
+            self.routing_objects.extend(routes.into_iter().filter_map(|(kind, name)| Some((kind, name?))));
+            self.twins.extend(routing.canary_ingress().map(|name| (Kind::Ingress, name)));
+            self.twins.insert((Kind::Service, routing.canary_service));
         }
     }
 
@@ -152,10 +153,10 @@ impl<'h> Watched<'h> {
         let mut found: Vec<_> = copies
             .map(|copy| format!("Deployment {} is left", json::name(copy)))
             .collect();
-        for name in &self.canary_services {
-            if is_live(world.get(Kind::Service, name)) && intent.get(Kind::Service, name).is_none()
+        for (kind, name) in &self.twins {
+            if is_live(world.get(*kind, name)) && intent.get(*kind, name).is_none()
             {
-                found.push(format!("Service {name} is left"));
+                found.push(format!("{} {name} is left", kind.name()));
             }
         }
         for &(kind, name) in self

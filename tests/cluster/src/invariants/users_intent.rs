@@ -31,7 +31,7 @@ impl UsersIntent {
             self.0.remove(&key);
         } else if is_users
             && !moment.is_ours()
-            && matches!(kind, Kind::Deployment | Kind::Service | Kind::HttpRoute)
+            && matches!(kind, Kind::Deployment | Kind::Service | Kind::HttpRoute | Kind::Ingress)
         {
             let (old, mut new) = (writable_part(moment.old), writable_part(moment.new));
             let intent = self.0.entry(key).or_default();

@@ -37,6 +37,10 @@ impl<'h> World<'h> {
             .unwrap_or(&Value::Null)
     }
 
+    pub(super) fn routes(&self) -> impl Iterator<Item = &'h Value> {
+        self.all(Kind::HttpRoute).chain(self.all(Kind::Ingress))
+    }
+
     pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &'h Value> {
         self.objects
             .iter()

@@ -82,7 +82,7 @@ fn s3_removal_while_a_route_names_the_service_without_weight() {
         .route(US, Some(0))
         .wait(9)
         .delete(US, Kind::Service, "web-canary");
-    script.breaks(S3, "while HTTPRoute web named");
+    script.breaks(S3, "while the route web named");
 }
 
 #[test]

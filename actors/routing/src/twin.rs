@@ -1,0 +1,42 @@
+//! Our canary copy of one of the user's objects.
+
+use serde_json::{Map, Value};
+use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
+use tranche_cluster::{Kind, Object, Write, json, names};
+
+/// By these a GitOps tool would take our copy for its own and prune it, or a DNS name would move.
+const NOT_COPIED: [&str; 6] = [
+    "app.kubernetes.io/instance",
+    "argocd.argoproj.io/",
+    "external-dns.alpha.kubernetes.io/",
+    "kubectl.kubernetes.io/",
+    "meta.helm.sh/",
+    "toolkit.fluxcd.io/",
+];
+
+/// The metadata of a twin: the original's labels and annotations, and our marks.
+pub(crate) fn of(scene: &Scene, kind: Kind, name: &str, original: &Object) -> Value {
+    let mut twin = scene.owner.new_object(kind, name);
+    for field in ["labels", "annotations"] {
+        let entries = original["metadata"][field].as_object().into_iter();
+        for (key, value) in entries.flat_map(Map::iter) {
+            if key != names::CREATED_FOR && !NOT_COPIED.iter().any(|part| key.contains(part)) {
+                json::set(&mut twin, &["metadata", field, key], value.clone());
+            }
+        }
+    }
+    twin
+}
+
+pub(crate) fn find(scene: &Scene, kind: Kind, name: &str) -> Option<Object> {
+    scene.get(kind, name).filter(|found| scene.owner.created(found))
+}
+
+/// Done when it is seen to be gone. Somebody else's object of that name is left alone.
+pub(crate) fn remove(scene: &Scene, kind: Kind, name: &str) -> Reaction<()> {
+    let Some(twin) = find(scene, kind, name) else {
+        return Ok(());
+    };
+    ensure((!twin.is_deleting()).then(|| Write::delete(kind, &twin)))?;
+    not_yet(format!("{kind} {name} is being deleted"))
+}
