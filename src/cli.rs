@@ -57,6 +57,16 @@ pub enum Command {
     Approve(ApproveArgs),
     /// Return all traffic to the stable version, and keep the workload held
     Abort(SteerArgs),
+    /// Release an aborted revision again, from its first step
+    Retry(SteerArgs),
+    /// Skip the remaining steps, once the present batch is ready
+    Promote(SteerArgs),
+    /// Keep a release from going further
+    Pause(SteerArgs),
+    /// Let a paused release go on
+    Resume(SteerArgs),
+    /// Give a held workload its stable template back
+    Undo(SteerArgs),
     /// Print a rollout's audit trail
     History(HistoryArgs),
 }

@@ -13,6 +13,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tranche_cluster::command::CommandVerb;
 
 use crate::cli::{Cli, Command};
 use crate::connect::UsageOrConnection;
@@ -42,7 +43,12 @@ async fn run(Cli { global, command }: Cli) -> anyhow::Result<()> {
         Command::List => commands::list(&global).await,
         Command::Status(args) => commands::status(&global, args).await,
         Command::Approve(args) => commands::approve(&global, args).await,
-        Command::Abort(args) => commands::abort(&global, args).await,
+        Command::Abort(args) => commands::steer(&global, CommandVerb::Abort, args).await,
+        Command::Retry(args) => commands::steer(&global, CommandVerb::Retry, args).await,
+        Command::Promote(args) => commands::steer(&global, CommandVerb::Promote, args).await,
+        Command::Pause(args) => commands::steer(&global, CommandVerb::Pause, args).await,
+        Command::Resume(args) => commands::steer(&global, CommandVerb::Resume, args).await,
+        Command::Undo(args) => commands::steer(&global, CommandVerb::Undo, args).await,
         Command::History(args) => commands::history(&global, args).await,
     }
 }

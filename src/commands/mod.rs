@@ -13,7 +13,7 @@ use tranche_cluster::{Kind, Object};
 
 pub use self::history::history;
 pub use self::show::{list, status};
-pub use self::steer::{abort, approve};
+pub use self::steer::{approve, steer};
 use crate::cli::{Global, Name};
 use crate::connect::UsageOrConnection;
 

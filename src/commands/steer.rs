@@ -1,4 +1,4 @@
-//! `approve` and `abort`: send a `ReleaseCommand`, and wait for the daemon's answer.
+//! The steering commands: send a `ReleaseCommand`, and wait for the daemon's answer.
 
 use anyhow::{Context, Result, bail};
 use kube::api::{DeleteParams, PostParams};
@@ -31,10 +31,22 @@ pub async fn approve(global: &Global, ApproveArgs { steer, step }: ApproveArgs) 
     send(global, &client, &steer, spec, &done).await
 }
 
-pub async fn abort(global: &Global, steer: SteerArgs) -> Result<()> {
+pub async fn steer(global: &Global, verb: CommandVerb, steer: SteerArgs) -> Result<()> {
     let (client, rollout) = target(global, &steer).await?;
-    let spec = spec(CommandVerb::Abort, &rollout, &steer);
-    let done = "aborted; traffic is returning to the stable version";
+    let mut spec = spec(verb, &rollout, &steer);
+    // It skips gates, so it must not reach a revision that its sender has not seen.
+    if matches!(verb, CommandVerb::Promote) {
+        spec.revision = spec.revision.or(Summary::of(&rollout).revision);
+    }
+    let done = match verb {
+        CommandVerb::Approve => "approved",
+        CommandVerb::Abort => "aborted; traffic is returning to the stable version",
+        CommandVerb::Retry => "starting again from the first step",
+        CommandVerb::Promote => "promoting, once the present batch is ready",
+        CommandVerb::Pause => "paused",
+        CommandVerb::Resume => "resumed",
+        CommandVerb::Undo => "putting the stable template back",
+    };
     send(global, &client, &steer, spec, done).await
 }
 

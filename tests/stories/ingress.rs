@@ -11,10 +11,14 @@ use tranche_test_support::{App, World, step};
 use crate::ensure_share;
 
 pub async fn weights_move_through_a_canary_ingress(world: Arc<World>) -> Result<()> {
-    let mut app = App::new(&world, "ingress", &[step(20, None), step(60, None)]).await?.behind_an_ingress();
+    let mut app = App::new(&world, "ingress", &[step(20, None), step(60, None)])
+        .await?
+        .behind_an_ingress();
     let annotations = json!({"example.com/team": "shop", "meta.helm.sh/release-name": "web"});
     app.manifests.route["metadata"]["annotations"] = annotations;
-    let paths = app.manifests.route["spec"]["rules"][0]["http"]["paths"].as_array_mut().unwrap();
+    let paths = app.manifests.route["spec"]["rules"][0]["http"]["paths"]
+        .as_array_mut()
+        .unwrap();
     let api = json!({"service": {"name": "api", "port": {"number": 80}}});
     paths.push(json!({"path": "/api", "pathType": "Prefix", "backend": api}));
     app.deploy().await?;
@@ -23,14 +27,20 @@ pub async fn weights_move_through_a_canary_ingress(world: Arc<World>) -> Result<
     app.until_paused(1, 1).await?;
     ensure_share(&traffic, "v2", 20.0).await?;
 
-    let mut canary = app.api().get(&Kind::Ingress.named(&app.namespace, "web-canary")).await?;
+    let mut canary = app
+        .api()
+        .get(&Kind::Ingress.named(&app.namespace, "web-canary"))
+        .await?;
     canary["metadata"]["annotations"]["tranche.dev/created-for"] = json!("uid");
-    assert_eq!(canary["metadata"]["annotations"], json!({
-        "example.com/team": "shop",
-        "nginx.ingress.kubernetes.io/canary": "true",
-        "nginx.ingress.kubernetes.io/canary-weight": "20",
-        "tranche.dev/created-for": "uid",
-    }));
+    assert_eq!(
+        canary["metadata"]["annotations"],
+        json!({
+            "example.com/team": "shop",
+            "nginx.ingress.kubernetes.io/canary": "true",
+            "nginx.ingress.kubernetes.io/canary-weight": "20",
+            "tranche.dev/created-for": "uid",
+        })
+    );
     let backend = json!({"service": {"name": "web-canary", "port": {"number": 80}}});
     let only_ours = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
     assert_eq!(canary["spec"]["rules"][0]["http"]["paths"], only_ours);
@@ -46,14 +56,20 @@ pub async fn weights_move_through_a_canary_ingress(world: Arc<World>) -> Result<
 
 pub async fn only_matching_requests_reach_the_new_version(world: Arc<World>) -> Result<()> {
     let on = |name, value| json!({"headers": [{"name": name, "value": value}]});
-    let by_match = json!({"replicas": 1, "matches": [on("x-tester", "yes"), on("canary-by-cookie", "beta")]});
-    let app = App::new(&world, "matches", &[by_match, step(40, None)]).await?.behind_an_ingress();
+    let by_match =
+        json!({"replicas": 1, "matches": [on("x-tester", "yes"), on("canary-by-cookie", "beta")]});
+    let app = App::new(&world, "matches", &[by_match, step(40, None)])
+        .await?
+        .behind_an_ingress();
     app.deploy().await?;
     let with = async |name: &'static str, value: &str| {
         let headers = HeaderMap::from_iter([(name.parse()?, value.parse()?)]);
         world.cluster.traffic_with_headers(&app.host, headers).await
     };
-    let (tester, other) = (with("x-tester", "yes").await?, with("x-tester", "no").await?);
+    let (tester, other) = (
+        with("x-tester", "yes").await?,
+        with("x-tester", "no").await?,
+    );
     let by_cookie = with("cookie", "beta=always").await?;
     app.set_image("v2").await?;
     app.until_paused(1, 1).await?;

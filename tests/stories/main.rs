@@ -8,6 +8,7 @@ mod escapes;
 mod ingress;
 mod problems;
 mod release;
+mod steering;
 mod turns;
 
 use std::process::ExitCode;
@@ -29,6 +30,11 @@ fn main() -> ExitCode {
         story!(release::the_example_manifest_releases),
         story!(ingress::weights_move_through_a_canary_ingress),
         story!(ingress::only_matching_requests_reach_the_new_version),
+        story!(steering::an_abort_beats_a_promotion_of_unready_pods),
+        story!(steering::one_command_promotes_a_release_that_was_paused_by_hand),
+        story!(steering::an_aborted_release_can_be_retried_and_undone),
+        story!(steering::patching_the_next_step_jumps_forwards_and_backwards),
+        story!(steering::scaling_never_waits_for_a_release),
         story!(turns::a_new_revision_mid_release_starts_over),
         story!(turns::a_new_revision_during_promotion_gets_its_own_release),
         story!(turns::the_hold_survives_replace_and_resume),

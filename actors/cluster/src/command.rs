@@ -61,6 +61,11 @@ pub enum TargetKind {
 pub enum CommandVerb {
     Approve,
     Abort,
+    Retry,
+    Promote,
+    Pause,
+    Resume,
+    Undo,
 }
 
 impl From<CommandVerb> for Verb {
@@ -68,6 +73,11 @@ impl From<CommandVerb> for Verb {
         match verb {
             CommandVerb::Approve => Verb::Approve,
             CommandVerb::Abort => Verb::Abort,
+            CommandVerb::Retry => Verb::Retry,
+            CommandVerb::Promote => Verb::Promote,
+            CommandVerb::Pause => Verb::Pause,
+            CommandVerb::Resume => Verb::Resume,
+            CommandVerb::Undo => Verb::Undo,
         }
     }
 }

@@ -6,14 +6,18 @@ use tranche_domain::{Revision, Stable};
 use crate::json::{self, count};
 use crate::{Kind, Object, View, names};
 
-/// The identity of a Deployment's or a ReplicaSet's pod template.
-pub fn revision(workload: &Value) -> Revision {
+/// A Deployment's or a ReplicaSet's pod template, without the label that Kubernetes adds.
+pub fn template(workload: &Value) -> Value {
     let mut template = workload["spec"]["template"].clone();
     json::remove(
         &mut template,
         &["metadata", "labels", names::POD_HASH_LABEL],
     );
-    Revision(json::fingerprint(&template))
+    template
+}
+
+pub fn revision(workload: &Value) -> Revision {
+    Revision(json::fingerprint(&template(workload)))
 }
 
 pub fn replicas(workload: &Value) -> u32 {

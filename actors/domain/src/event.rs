@@ -56,6 +56,8 @@ pub enum Event {
         release: u32,
         revision: Revision,
         stable: Option<Stable>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        replicas: Option<u32>,
         images: Vec<String>,
         plan: Box<Plan>,
         by: Option<String>,
@@ -99,6 +101,20 @@ pub enum Event {
         reason: Option<String>,
         by: String,
     },
+    StepJumped {
+        from: usize,
+        to: usize,
+        #[serde(flatten)]
+        steered: Steered,
+    },
+    ReleasePaused(Steered),
+    ReleaseResumed(Steered),
+    PromotionRequested(Steered),
+    RetryRequested(Steered),
+    WorkloadScaled {
+        from: u32,
+        to: u32,
+    },
     ReroutingStarted {
         /// Only the routes change, so the stable Service stays pinned meanwhile.
         keeps_services: bool,
@@ -109,11 +125,8 @@ pub enum Event {
     RollbackStarted {
         by: Option<String>,
     },
-    ReleaseAborted {
-        command: String,
-        reason: Option<String>,
-        by: String,
-    },
+    ReleaseAborted(Steered),
+    UndoStarted(Steered),
     ReleaseFailed {
         reason: String,
     },
@@ -158,12 +171,31 @@ impl Event {
             | Event::ReleaseStarted { by, .. }
             | Event::RollbackStarted { by }
             | Event::ReleaseSuperseded { by, .. } => by.as_deref(),
-            Event::StepApproved { by, .. }
-            | Event::ReleaseAborted { by, .. }
-            | Event::CommandRefused { by, .. } => Some(by),
+            Event::StepApproved { by, .. } | Event::CommandRefused { by, .. } => Some(by),
+            _ => self.steered().map(|steered| steered.by.as_str()),
+        }
+    }
+
+    pub(crate) fn steered(&self) -> Option<&Steered> {
+        match self {
+            Event::StepJumped { steered, .. }
+            | Event::ReleasePaused(steered)
+            | Event::ReleaseResumed(steered)
+            | Event::PromotionRequested(steered)
+            | Event::RetryRequested(steered)
+            | Event::ReleaseAborted(steered)
+            | Event::UndoStarted(steered) => Some(steered),
             _ => None,
         }
     }
+}
+
+/// The command behind an event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Steered {
+    pub command: String,
+    pub reason: Option<String>,
+    pub by: String,
 }
 
 /// How a command arrived.

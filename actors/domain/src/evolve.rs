@@ -5,14 +5,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
-    Answer, Ending, Event, Mode, Part, Plan, Pods, ProblemKind, Promotion, Release, Routes, Stage,
-    State, Task, TaskList, Weight, Wish, Worker,
+    Answer, Ending, Event, Mode, Part, Plan, Pods, ProblemKind, Promotion, Release, Requests,
+    Routes, Stage, State, Task, TaskList, Weight, Wish, Worker,
 };
 
 pub fn evolve(mut state: State, event: &Event, at: Timestamp) -> State {
     state.seq += 1;
     let stage_before = state.progress.stage_seq;
     state.apply(event, at);
+    if let Some(steered) = event.steered() {
+        state.remember(&steered.command, None);
+    }
     // Adoption brings its own times.
     let moved = state.progress.stage_seq != stage_before && !matches!(event, Event::Adopted { .. });
     if moved && state.running().is_some() {
@@ -70,6 +73,7 @@ impl State {
                 release,
                 revision,
                 stable,
+                replicas,
                 plan,
                 ..
             } => {
@@ -82,6 +86,8 @@ impl State {
                     step: 0,
                     required_pods: 0,
                     promotion: Promotion::NotStarted,
+                    replicas: *replicas,
+                    requests: Requests::default(),
                     ending: None,
                     reason: None,
                     handed_back: None,
@@ -91,9 +97,9 @@ impl State {
                 });
                 self.begin(TaskList::Opening);
             }
-            Event::StepStarted { step } => {
+            Event::StepStarted { step } | Event::StepJumped { to: step, .. } => {
                 self.update(|release| release.step = *step);
-                // A step that starts over must not go on to a weight that the plan has dropped.
+                // After an edit or a jump, the weight that was being set is no longer wanted.
                 if self.progress.routes.open {
                     self.freeze_routes();
                 }
@@ -133,6 +139,13 @@ impl State {
                 self.remember(command, None);
                 self.enter(Stage::Passed);
             }
+            Event::ReleasePaused(_) => self.update(|release| release.requests.pause = true),
+            Event::ReleaseResumed(_) => self.update(|release| release.requests.pause = false),
+            Event::PromotionRequested(_) => self.update(|release| {
+                (release.requests.pause, release.requests.promote) = (false, true);
+            }),
+            Event::RetryRequested(_) => self.update(|release| release.requests.retry = true),
+            Event::WorkloadScaled { to, .. } => self.update(|release| release.replicas = Some(*to)),
             &Event::ReroutingStarted { keeps_services } => {
                 self.freeze_routes();
                 self.begin(TaskList::Rerouting { keeps_services });
@@ -143,15 +156,12 @@ impl State {
             Event::RollbackStarted { .. } => {
                 self.end(Ending::RolledBack, Some("the stable template was put back"));
             }
-            Event::ReleaseAborted {
-                command,
-                reason,
-                by,
-            } => {
-                self.remember(command, None);
-                let reason = reason.as_ref().map(|text| format!(": {text}"));
-                let reason = format!("aborted by {by}{}", reason.unwrap_or_default());
-                self.end(Ending::Aborted, Some(&reason));
+            Event::ReleaseAborted(steered) => {
+                self.end(Ending::Aborted, Some(&format!("aborted {steered}")));
+            }
+            Event::UndoStarted(steered) => {
+                self.update(|release| release.requests.undo = true);
+                self.end(Ending::RolledBack, Some(&format!("undone {steered}")));
             }
             Event::ReleaseFailed { reason } => self.end(Ending::Failed, Some(reason)),
             Event::PromotionFailed { reason } => self.end(Ending::PromotionFailed, Some(reason)),

@@ -65,6 +65,7 @@ pub struct Workload {
     pub stable: Option<Stable>,
     /// The stable side has a pod that can take requests.
     pub available: bool,
+    pub replicas: u32,
     pub images: Vec<String>,
     pub changed_by: Option<String>,
 }
@@ -131,6 +132,16 @@ pub struct Command {
 pub enum Verb {
     Approve,
     Abort,
+    /// Release the aborted revision again, from its first step.
+    Retry,
+    /// Skip the remaining steps, but not the readiness of the present batch.
+    Promote,
+    Pause,
+    Resume,
+    /// Put the stable template back.
+    Undo,
+    /// Go to this step, forwards or backwards.
+    Jump(usize),
 }
 
 impl fmt::Display for Verb {
@@ -138,6 +149,12 @@ impl fmt::Display for Verb {
         f.write_str(match self {
             Verb::Approve => "approve",
             Verb::Abort => "abort",
+            Verb::Retry => "retry",
+            Verb::Promote => "promote",
+            Verb::Pause => "pause",
+            Verb::Resume => "resume",
+            Verb::Undo => "undo",
+            Verb::Jump(_) => "jump",
         })
     }
 }

@@ -15,14 +15,15 @@ mod wanted;
 
 pub use amount::{Amount, InvalidAmount, Weight};
 pub use decide::decide;
-pub use event::{Event, HandBackCause, Via};
+pub use event::{Event, HandBackCause, Steered, Via};
 pub use evolve::evolve;
 pub use input::{
     Checkpoint, Command, Facts, Input, Mark, Mode, Observation, Outcome, PodCount, Problem,
     ProblemKind, Verb, Worker, Workload,
 };
 pub use plan::{
-    Check, Ending, HeaderMatch, Pause, Plan, RequestMatch, Route, Routing, Step, Style, Task, TaskList, Traffic, WorkloadRef,
+    Check, Ending, HeaderMatch, Pause, Plan, RequestMatch, Route, Routing, Step, Style, Task,
+    TaskList, Traffic, WorkloadRef,
 };
-pub use state::{Answer, Progress, Promotion, Release, Revision, Stable, Stage, State};
+pub use state::{Answer, Progress, Promotion, Release, Requests, Revision, Stable, Stage, State};
 pub use wanted::{Analysis, Part, Pods, Routes, Wanted, Wish, wanted};

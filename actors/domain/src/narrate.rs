@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Ending, Event, HandBackCause, Plan, Task, Traffic, Via, Weight};
+use crate::{Ending, Event, HandBackCause, Plan, Steered, Task, Traffic, Via, Weight};
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -52,8 +52,8 @@ impl fmt::Display for Event {
                 pods.ready, pods.wanted
             ),
             Event::RoutesEnsured { step, traffic } => {
- write!(f, "Step {step}: {traffic} goes to the new version")
-}
+                write!(f, "Step {step}: {traffic} goes to the new version")
+            }
             Event::ChecksStarted { step, checks } => {
                 let names: Vec<_> = checks.iter().map(|check| check.name.as_str()).collect();
                 write!(f, "Step {step}: checking {}", names.join(", "))
@@ -78,12 +78,25 @@ impl fmt::Display for Event {
                 f.write_str("The plan's routing changed: undoing the old")
             }
             Event::ReroutingCompleted {} => f.write_str("The old routing is undone"),
-            Event::PromotionStarted {} => f.write_str("Every step passed: promoting"),
+            Event::PromotionStarted {} => f.write_str("Promoting"),
             Event::RollbackStarted { .. } => {
                 f.write_str("Rolling back: the stable template was put back")
             }
-            Event::ReleaseAborted { reason, by, .. } => {
-                write!(f, "Aborted by {by}{}", tail(reason))
+            Event::ReleaseAborted(steered) => write!(f, "Aborted {steered}"),
+            Event::UndoStarted(steered) => {
+                write!(f, "Putting the stable template back, asked {steered}")
+            }
+            Event::StepJumped { from, to, steered } => {
+                write!(f, "Sent from step {from} to step {to} {steered}")
+            }
+            Event::ReleasePaused(steered) => write!(f, "Paused {steered}"),
+            Event::ReleaseResumed(steered) => write!(f, "Resumed {steered}"),
+            Event::PromotionRequested(steered) => {
+                write!(f, "The remaining steps are skipped {steered}")
+            }
+            Event::RetryRequested(steered) => write!(f, "Retried {steered}"),
+            Event::WorkloadScaled { from, to } => {
+                write!(f, "The workload was scaled from {from} to {to}")
             }
             Event::ReleaseFailed { reason } => write!(f, "The release failed: {reason}"),
             Event::PromotionFailed { reason } => write!(f, "The promotion failed: {reason}"),
@@ -116,6 +129,12 @@ fn tail(reason: &Option<String>) -> String {
     reason.map(|text| format!(": {text}")).unwrap_or_default()
 }
 
+impl fmt::Display for Steered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "by {}{}", self.by, tail(&self.reason))
+    }
+}
+
 impl fmt::Display for Traffic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.matches.is_empty(), self.weight) {
@@ -137,6 +156,7 @@ impl fmt::Display for Task {
             Task::Prepare => "claim the workload",
             Task::Promote => "make the new revision stable",
             Task::Retreat => "take the new pods away",
+            Task::Revert => "put the stable template back",
             Task::CleanUp => "clean up, keeping the workload held",
             Task::Finalize => "clean up and release the workload",
             Task::PinStableService => "pin the stable Service to the old pods",

@@ -87,8 +87,12 @@ pub struct Routing {
 #[serde(tag = "kind")]
 pub enum Route {
     #[serde(rename = "HTTPRoute")]
-    HttpRoute { name: String },
-    Ingress { name: String },
+    HttpRoute {
+        name: String,
+    },
+    Ingress {
+        name: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,6 +162,8 @@ pub enum Task {
     Prepare,
     Promote,
     Retreat,
+    /// Puts the stable template back, if a user has asked for that.
+    Revert,
     /// Removes what the release created. The workload stays held.
     CleanUp,
     /// Removes what the release created, and lets the workload go.

@@ -111,6 +111,11 @@ pub struct Release {
     /// The ready pods that the last ready batch had to have.
     pub required_pods: u32,
     pub promotion: Promotion,
+    /// The workload's size, as last recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    #[serde(default, skip_serializing_if = "Requests::is_none")]
+    pub requests: Requests,
     pub ending: Option<Ending>,
     /// Why it takes that ending.
     pub reason: Option<String>,
@@ -119,6 +124,22 @@ pub struct Release {
     pub started_at: Timestamp,
     pub changed_at: Timestamp,
     pub ended_at: Option<Timestamp>,
+}
+
+/// What users have asked of a release by command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requests {
+    pub pause: bool,
+    pub promote: bool,
+    pub retry: bool,
+    pub undo: bool,
+}
+
+impl Requests {
+    fn is_none(&self) -> bool {
+        *self == Requests::default()
+    }
 }
 
 impl Release {
@@ -181,11 +202,20 @@ impl State {
         self.mode.lets_go() && self.progress.stage == Stage::Idle && !self.progress.set_up
     }
 
+    /// Whether a user has paused the release, by its spec or by command. A promotion beats the spec.
+    pub fn is_paused(&self) -> bool {
+        self.running().is_some_and(|release| {
+            let asked = release.requests;
+            let by_spec = self.mode == Mode::Paused && !asked.promote;
+            release.ending.is_none() && (asked.pause || by_spec)
+        })
+    }
+
     /// Whether the release may not move towards more pods or traffic.
     pub fn is_halted(&self) -> bool {
         let going_forward = self.running().is_some_and(|r| r.ending.is_none())
             && !self.progress.stage.is_rerouting();
-        going_forward && (self.problem.is_some() || self.mode != Mode::Active)
+        going_forward && (self.problem.is_some() || self.is_paused() || self.mode.lets_go())
     }
 
     /// When time alone will next make an event.

@@ -35,6 +35,7 @@ pub enum Pods {
     Batch(Amount),
     Promoted,
     Retreated,
+    Reverted,
     CleanedUp,
     Finalized,
 }
@@ -112,6 +113,7 @@ impl Task {
             Task::Prepare => Some(Pods::Prepared),
             Task::Promote => Some(Pods::Promoted),
             Task::Retreat => Some(Pods::Retreated),
+            Task::Revert => Some(Pods::Reverted),
             Task::CleanUp => Some(Pods::CleanedUp),
             Task::Finalize => Some(Pods::Finalized),
             _ => None,

@@ -101,7 +101,9 @@ fn severity(event: &Event) -> Option<&'static str> {
         Event::Adopted { .. }
         | Event::Blocked(_)
         | Event::ConfirmationWaived {}
-        | Event::ReleaseAborted { .. }
+        | Event::ReleaseAborted(_)
+        | Event::UndoStarted(_)
+        | Event::PromotionRequested(_)
         | Event::ReleaseFailed { .. }
         | Event::PromotionFailed { .. }
         | Event::HandBackStarted { .. }

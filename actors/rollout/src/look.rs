@@ -78,7 +78,7 @@ impl Look {
 
     pub(crate) fn steering(&self) -> impl Iterator<Item = Command> {
         let commands = self.unanswered().filter_map(command::translate);
-        commands.chain(self.rollout.as_ref().and_then(kruise::approval))
+        commands.chain(self.rollout.iter().flat_map(kruise::patched_commands))
     }
 }
 

@@ -36,13 +36,17 @@ impl Ingress<'_> {
         };
         let in_the_way = scene.get(Kind::Ingress, &canary_name);
         if in_the_way.is_some_and(|other| !scene.owner.created(&other)) {
-            return unusable(format!("Ingress {canary_name} already exists, and a release needs that name"));
+            return unusable(format!(
+                "Ingress {canary_name} already exists, and a release needs that name"
+            ));
         }
         let rules = items(&original["spec"]["rules"]).iter();
         let rules: Vec<_> = rules.filter_map(|rule| self.canary_rule(rule)).collect();
         if rules.is_empty() {
             let service = &self.routing.stable_service;
-            return unusable(format!("no path of Ingress {name} sends requests to Service {service}"));
+            return unusable(format!(
+                "no path of Ingress {name} sends requests to Service {service}"
+            ));
         }
         let mut canary = twin::of(scene, Kind::Ingress, &canary_name, &original);
         json::set(&mut canary, &["spec"], original["spec"].clone());
@@ -72,7 +76,9 @@ impl Provider for Ingress<'_> {
 
     /// No controller reports on an Ingress, so reading our own write back is all the evidence.
     fn ensure_routes(&self, scene: &Scene, traffic: &Traffic) -> Reaction<()> {
-        let mut blank = self.blank_canary(scene).or_else(|why| not_yet(why.message))?;
+        let mut blank = self
+            .blank_canary(scene)
+            .or_else(|why| not_yet(why.message))?;
         let Some(canary) = twin::find(scene, Kind::Ingress, &self.canary_name()) else {
             steer(&mut blank, &steering_for(&Weight::NONE.into()));
             return Err(Write::create(Kind::Ingress, blank).into());
@@ -102,7 +108,8 @@ impl Provider for Ingress<'_> {
 
 fn steering_for(traffic: &Traffic) -> Steering {
     let mut steering = Steering::from([(CANARY.into(), "true".into())]);
-    let mut set = |suffix: &str, value: &str| steering.insert(format!("{CANARY}{suffix}"), value.into());
+    let mut set =
+        |suffix: &str, value: &str| steering.insert(format!("{CANARY}{suffix}"), value.into());
     if traffic.weight > Weight::NONE || traffic.matches.is_empty() {
         set("-weight", &traffic.weight.percent().to_string());
     }
@@ -111,7 +118,11 @@ fn steering_for(traffic: &Traffic) -> Steering {
             set("-by-cookie", &header.value);
         } else {
             set("-by-header", &header.name);
-            let operator = if header.regex { "-by-header-pattern" } else { "-by-header-value" };
+            let operator = if header.regex {
+                "-by-header-pattern"
+            } else {
+                "-by-header-value"
+            };
             set(operator, &header.value);
         }
     }
@@ -119,9 +130,13 @@ fn steering_for(traffic: &Traffic) -> Steering {
 }
 
 fn steering_of(ingress: &Value) -> Steering {
-    let annotations = ingress["metadata"]["annotations"].as_object().into_iter().flatten();
+    let annotations = ingress["metadata"]["annotations"]
+        .as_object()
+        .into_iter()
+        .flatten();
     let ours = annotations.filter(|(key, _)| key.starts_with(CANARY));
-    ours.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+    ours.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+        .collect()
 }
 
 fn steer(ingress: &mut Value, steering: &Steering) {
@@ -135,7 +150,12 @@ fn steer(ingress: &mut Value, steering: &Steering) {
 
 /// Whether `one` sends the canary any request that `other` does not.
 fn takes_more(one: &Steering, other: &Steering) -> bool {
-    let weight = |steering: &Steering| steering.get(WEIGHT).and_then(|w| w.parse().ok()).unwrap_or(0u32);
+    let weight = |steering: &Steering| {
+        steering
+            .get(WEIGHT)
+            .and_then(|w| w.parse().ok())
+            .unwrap_or(0u32)
+    };
     let mut matches = one.iter().filter(|(key, _)| key.contains("-by-"));
     weight(one) > weight(other) || matches.any(|(key, value)| other.get(key) != Some(value))
 }

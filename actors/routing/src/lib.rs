@@ -64,7 +64,9 @@ pub fn initialize(scene: &Scene) -> Result<(), Problem> {
 
 fn providers(routing: &Routing) -> impl Iterator<Item = Box<dyn Provider + '_>> {
     routing.routes.iter().map(|route| match route {
-        Route::HttpRoute { name } => Box::new(gateway::HttpRoute { name, routing }) as Box<dyn Provider>,
+        Route::HttpRoute { name } => {
+            Box::new(gateway::HttpRoute { name, routing }) as Box<dyn Provider>
+        }
         Route::Ingress { name } => Box::new(ingress::Ingress { name, routing }),
     })
 }

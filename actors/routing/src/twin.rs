@@ -29,7 +29,9 @@ pub(crate) fn of(scene: &Scene, kind: Kind, name: &str, original: &Object) -> Va
 }
 
 pub(crate) fn find(scene: &Scene, kind: Kind, name: &str) -> Option<Object> {
-    scene.get(kind, name).filter(|found| scene.owner.created(found))
+    scene
+        .get(kind, name)
+        .filter(|found| scene.owner.created(found))
 }
 
 /// Done when it is seen to be gone. Somebody else's object of that name is left alone.

@@ -31,6 +31,9 @@ pub(crate) trait Driver {
     /// Brings the pods back to stable.
     fn retreat(&self, scene: &Scene) -> Reaction<()>;
 
+    /// Gives the workload its stable template again, unless its user has given it another.
+    fn revert(&self, scene: &Scene) -> Reaction<()>;
+
     /// Removes what the release created, and lifts the hold if the template is `may_roll`.
     fn finalize(&self, scene: &Scene, may_roll: Option<&Revision>) -> Reaction<()>;
 }

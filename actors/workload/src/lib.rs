@@ -35,6 +35,7 @@ impl Role for Workloads {
             Pods::Established => driver.establish(scene)?,
             Pods::Promoted => driver.promote(scene)?,
             Pods::Retreated => driver.retreat(scene)?,
+            Pods::Reverted => driver.revert(scene)?,
             Pods::CleanedUp => driver.finalize(scene, None)?,
             Pods::Finalized => driver.finalize(scene, may_roll(scene.release()?))?,
         }

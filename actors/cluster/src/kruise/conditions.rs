@@ -25,7 +25,10 @@ pub(super) fn project(
         )
     });
     [
-        ("Progressing", release.map(|r| progressing(r, state.mode))),
+        (
+            "Progressing",
+            release.map(|r| progressing(r, state.is_paused())),
+        ),
         ("Succeeded", release.and_then(succeeded)),
         ("Terminating", terminating(state)),
         ("Blocked", blocked),
@@ -35,9 +38,9 @@ pub(super) fn project(
     .collect()
 }
 
-fn progressing(release: &Release, mode: Mode) -> Verdict {
+fn progressing(release: &Release, paused: bool) -> Verdict {
     let (status, reason) = match (release.ending, release.ended_at) {
-        (None, _) if mode == Mode::Paused => (true, "Paused"),
+        (None, _) if paused => (true, "Paused"),
         (None, _) if release.step == 0 => (true, "Initializing"),
         (None | Some(Ending::Superseded), _) => (true, "InRolling"),
         (Some(Ending::Promoted | Ending::HandedBack), None) => (true, "Finalising"),

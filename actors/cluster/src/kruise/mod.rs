@@ -6,12 +6,14 @@ pub mod matching;
 mod read;
 mod status;
 pub mod status_api;
+mod status_patch;
 mod traffic;
 mod translate;
 mod validate;
 
-pub use read::{approval, checkpoint, mode, plan_hash, spec};
+pub use read::{checkpoint, mode, plan_hash, spec};
 pub use status::{Facts, failure_status, project};
+pub use status_patch::patched_commands;
 pub use translate::plan;
 pub use validate::warnings;
 

@@ -94,7 +94,9 @@ fn message(state: &State, waiting_for: Option<&str>) -> String {
         (Some(Ending::Promoted), Some(_)) => format!("revision {revision} was promoted"),
         (Some(_), None) => format!("{why}; {doing}"),
         (Some(ending), Some(_)) if ending.keeps_hold() => {
-            format!("{why}; the workload is held until it gets its old template or a new one")
+            format!(
+                "{why}; the workload is held until `tranche undo`, `tranche retry` or a new template"
+            )
         }
         (Some(ending), Some(_)) => format!("revision {revision} was {ending}: {why}"),
     }
@@ -102,7 +104,10 @@ fn message(state: &State, waiting_for: Option<&str>) -> String {
 
 fn activity(state: &State) -> String {
     match &state.progress.stage {
-        _ if state.is_halted() => "halted by spec.strategy.paused".into(),
+        _ if state.is_paused() && state.mode == Mode::Paused => {
+            "halted by spec.strategy.paused".into()
+        }
+        _ if state.is_paused() => "halted until `tranche resume`".into(),
         Stage::Idle if state.mode.lets_go() => "the workload is not managed".into(),
         Stage::Idle => "waiting for a new revision".into(),
         Stage::Working { task, .. } => format!("waiting to {task}"),
@@ -216,7 +221,7 @@ fn finalising_step(plan: &Plan, stage: &Stage, release: &Release) -> &'static st
         Task::RestoreRoutes => Some("FinalisingStepRouteTrafficToStable"),
         Task::ShiftTraffic(_) => Some("FinalisingStepRouteTrafficToNew"),
         Task::RemoveCanaryService => Some("RemoveCanaryService"),
-        Task::Promote | Task::Retreat => Some("ResumeWorkload"),
+        Task::Promote | Task::Retreat | Task::Revert => Some("ResumeWorkload"),
         Task::CleanUp | Task::Finalize => Some("ReleaseWorkloadControl"),
         _ => None,
     });

@@ -205,8 +205,14 @@ fn matches_that_an_ingress_cannot_express_are_refused() {
     let mut with_path = on("user");
     with_path["path"] = json!({});
     for (matches, complaint) in [
-        (json!([on("user"), on("team")]), "matches[1]: an Ingress matches one header and one cookie at most"),
-        (json!([both]), "matches[0].headers: an Ingress takes exactly one in a match"),
+        (
+            json!([on("user"), on("team")]),
+            "matches[1]: an Ingress matches one header and one cookie at most",
+        ),
+        (
+            json!([both]),
+            "matches[0].headers: an Ingress takes exactly one in a match",
+        ),
         (json!([with_path]), "matches[0].path: not supported"),
     ] {
         assert_eq!(refusal(matches).as_deref(), Some(complaint));

@@ -75,16 +75,25 @@ fn fits_an_ingress(at: &str, matches: &[matching::RequestMatch], complaints: &mu
     for (index, written) in matches.iter().enumerate() {
         let at = format!("{at}.matches[{index}]");
         complaints.unsupported(format!("{at}.path"), written.path.is_some());
-        complaints.unsupported(format!("{at}.queryParams"), !written.query_params.is_empty());
+        complaints.unsupported(
+            format!("{at}.queryParams"),
+            !written.query_params.is_empty(),
+        );
         let [header] = &written.headers[..] else {
-            complaints.add(format!("{at}.headers"), "an Ingress takes exactly one in a match");
+            complaints.add(
+                format!("{at}.headers"),
+                "an Ingress takes exactly one in a match",
+            );
             continue;
         };
         let is_cookie = header.name == names::COOKIE_MATCH;
         if taken.contains(&is_cookie) {
             complaints.add(at, "an Ingress matches one header and one cookie at most");
         } else if is_cookie && header.r#type != ValueOperator::Exact {
-            complaints.add(format!("{at}.headers[0].type"), "must be Exact for a cookie");
+            complaints.add(
+                format!("{at}.headers[0].type"),
+                "must be Exact for a cookie",
+            );
         }
         taken.push(is_cookie);
     }

@@ -103,7 +103,12 @@ fn step(
 
 fn unroute() -> Vec<Task> {
     use Task::*;
-    vec![RestoreRoutes, Drain, UnpinStableService, RemoveCanaryService]
+    vec![
+        RestoreRoutes,
+        Drain,
+        UnpinStableService,
+        RemoveCanaryService,
+    ]
 }
 
 fn endings() -> BTreeMap<Ending, Vec<Task>> {
@@ -112,6 +117,7 @@ fn endings() -> BTreeMap<Ending, Vec<Task>> {
     let retreat = |last| {
         let tasks = [
             RestoreRoutes,
+            Revert,
             Drain,
             Retreat,
             UnpinStableService,

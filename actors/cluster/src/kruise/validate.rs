@@ -133,7 +133,11 @@ impl Complaints {
 /// What is valid, but probably not what the user meant.
 pub fn warnings(spec: &RolloutSpec) -> Vec<String> {
     let unrouted = spec.strategy.canary.iter().filter(|canary| {
-        canary.traffic_routings.is_empty() && canary.steps.iter().any(|s| s.traffic.is_some() || !s.matches.is_empty())
+        canary.traffic_routings.is_empty()
+            && canary
+                .steps
+                .iter()
+                .any(|s| s.traffic.is_some() || !s.matches.is_empty())
     });
     let warning = "steps name traffic, but without trafficRoutings requests follow the pod counts";
     unrouted.map(|_| format!("{CANARY}: {warning}")).collect()

@@ -14,7 +14,13 @@ pub(super) fn next(state: &State, now: Timestamp) -> Option<Event> {
     }
     let due = state.deadline().is_some_and(|deadline| deadline <= now);
     let step = state.running().map_or(0, |release| release.step);
+    let hurried = state.running().is_some_and(|r| r.requests.promote);
     match &state.progress.stage {
+        Stage::Routed | Stage::Checking | Stage::Checked | Stage::Paused { .. } | Stage::Passed
+            if hurried =>
+        {
+            Some(Event::PromotionStarted {})
+        }
         Stage::Between { list, next } => {
             next_task(state, plan, *list, *next, now).or_else(|| after_list(plan, *list))
         }
@@ -83,6 +89,7 @@ fn is_needed(state: &State, plan: &Plan, list: TaskList, task: &Task) -> bool {
     }
     let routes = &state.progress.routes;
     match task.worker() {
+        _ if *task == Task::Revert => state.running().is_some_and(|r| r.requests.undo),
         Some(Worker::Workload | Worker::Analysis) => true,
         _ if plan.routing.is_none() => false,
         Some(Worker::Routing) => routes.open || routes.value.after(task) != routes.value,

@@ -1,14 +1,31 @@
 //! Steering by a user. Every command is recorded once, accepted or refused.
 
-use crate::{Command, Ending, Event, Promotion, Release, Stage, State, Verb};
+use crate::{
+    Command, Ending, Event, Mode, Promotion, Release, Stage, State, Steered, TaskList, Verb,
+};
 
 pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
     if state.answer_to(&command.id).is_some() {
         return None;
     }
+    let steered = Steered {
+        command: command.id.clone(),
+        reason: command.reason.clone(),
+        by: command.by.clone(),
+    };
     let verdict = target(state, command).and_then(|release| match command.verb {
         Verb::Approve => approve(state, release, command),
-        Verb::Abort => abort(release, command),
+        Verb::Abort => may_abort(release).map(|()| Event::ReleaseAborted(steered)),
+        Verb::Retry => may_retry(release).map(|()| Event::RetryRequested(steered)),
+        Verb::Promote => in_its_steps(release).map(|()| Event::PromotionRequested(steered)),
+        Verb::Pause => in_its_steps(release).map(|()| Event::ReleasePaused(steered)),
+        Verb::Resume => may_resume(state, release).map(|()| Event::ReleaseResumed(steered)),
+        Verb::Undo => may_undo(release).map(|()| Event::UndoStarted(steered)),
+        Verb::Jump(to) => may_jump(state, release, to).map(|()| Event::StepJumped {
+            from: release.step,
+            to,
+            steered,
+        }),
     });
     Some(verdict.unwrap_or_else(|why| Event::CommandRefused {
         command: command.id.clone(),
@@ -18,12 +35,18 @@ pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
     }))
 }
 
-/// The running release, if it is the one that the sender had in mind.
+/// The release, if it is the one that the sender had in mind.
 fn target<'a>(state: &'a State, command: &Command) -> Result<&'a Release, String> {
     if let Some(objection) = &command.objection {
         return Err(objection.clone());
     }
-    let release = state.running().ok_or("no release is running")?;
+    let acts_on_a_held_one = matches!(command.verb, Verb::Retry | Verb::Undo) && state.has_claim();
+    let held = state
+        .progress
+        .release
+        .as_ref()
+        .filter(|_| acts_on_a_held_one);
+    let release = state.running().or(held).ok_or("no release is running")?;
     match (&command.revision, command.step) {
         (Some(revision), _) if *revision != release.revision => Err(format!(
             "it is for revision {revision}, but {} is being released",
@@ -54,16 +77,61 @@ fn approve(state: &State, release: &Release, command: &Command) -> Result<Event,
     })
 }
 
-fn abort(release: &Release, command: &Command) -> Result<Event, String> {
+fn may_abort(release: &Release) -> Result<(), String> {
     match (release.ending, release.promotion) {
-        (None | Some(Ending::Promoted), Promotion::NotStarted) => Ok(Event::ReleaseAborted {
-            command: command.id.clone(),
-            reason: command.reason.clone(),
-            by: command.by.clone(),
-        }),
+        (None | Some(Ending::Promoted), Promotion::NotStarted) => Ok(()),
         (Some(Ending::Promoted), _) => {
-            Err("the workload is being promoted; put its old template back instead".into())
+            Err("the workload is being promoted; undo it instead".into())
         }
-        _ => Err("the release is already ending".into()),
+        _ => in_its_steps(release),
+    }
+}
+
+fn may_retry(release: &Release) -> Result<(), String> {
+    let rejected = release.ending.is_some_and(Ending::rejects_revision);
+    unless(!rejected, "the release has not been aborted")
+}
+
+fn may_resume(state: &State, release: &Release) -> Result<(), String> {
+    in_its_steps(release)?;
+    unless(!state.is_paused(), "the release is not paused")?;
+    let by_spec_alone = state.mode == Mode::Paused && !release.requests.pause;
+    unless(by_spec_alone, "its spec pauses it; change the spec")
+}
+
+fn may_undo(release: &Release) -> Result<(), String> {
+    let rolled = release.promotion == Promotion::Done;
+    unless(
+        rolled,
+        "the revision is stable by now; release the old template instead",
+    )?;
+    match release.ending {
+        None | Some(Ending::Promoted) => Ok(()),
+        Some(ending) if ending.rejects_revision() => Ok(()),
+        Some(_) => in_its_steps(release),
+    }
+}
+
+fn may_jump(state: &State, release: &Release, to: usize) -> Result<(), String> {
+    in_its_steps(release)?;
+    let exists = state
+        .plan
+        .as_ref()
+        .is_some_and(|plan| plan.step(to).is_some());
+    unless(!exists, &format!("the plan has no step {to}"))?;
+    let stage = &state.progress.stage;
+    let elsewhere = stage.list() == Some(TaskList::Opening) || stage.is_rerouting();
+    unless(elsewhere, "the release is not in a step")
+}
+
+fn in_its_steps(release: &Release) -> Result<(), String> {
+    unless(release.ending.is_some(), "the release is already ending")
+}
+
+fn unless(obstacle: bool, why: &str) -> Result<(), String> {
+    if obstacle {
+        Err(why.to_owned())
+    } else {
+        Ok(())
     }
 }

@@ -21,7 +21,8 @@ pub(super) fn observe(decision: &mut Decision, seen: &Observation) {
     }
     if let Some(release) = decision.state.running() {
         let mode = decision.state.mode;
-        decision.record_any(turn(release, mode, seen.workload.as_ref()));
+        let workload = seen.workload.as_ref();
+        decision.record_any(turn(release, mode, workload).or_else(|| scaling(release, workload?)));
     }
 }
 
@@ -75,7 +76,7 @@ fn after_holding(state: &State, workload: Option<&Workload>) -> Option<Event> {
 fn start(state: &State, plan: &Plan, workload: &Workload) -> Option<Event> {
     let last = state.progress.release.as_ref();
     let ending = last
-        .filter(|last| last.revision == workload.revision)
+        .filter(|last| last.revision == workload.revision && !last.requests.retry)
         .and_then(|last| last.ending);
     let handed_back = last.and_then(|last| last.handed_back.as_ref()) == Some(&workload.revision);
     if (handed_back && state.mode.lets_go()) || ending.is_some_and(Ending::rejects_revision) {
@@ -85,6 +86,7 @@ fn start(state: &State, plan: &Plan, workload: &Workload) -> Option<Event> {
         release: last.map_or(1, |last| last.number.saturating_add(1)),
         revision: workload.revision.clone(),
         stable: workload.stable.clone(),
+        replicas: Some(workload.replicas),
         images: workload.images.clone(),
         plan: Box::new(plan.clone()),
         by: workload.changed_by.clone(),
@@ -106,11 +108,23 @@ fn turn(release: &Release, mode: Mode, workload: Option<&Workload>) -> Option<Ev
         // These wait for the stable side, which may be why the user is leaving.
         (Some(ending), _) if ending.keeps_hold() => farewell(mode, workload),
         // A rollback that can finish does, because a hand-back would show the bad pods again.
-        (Some(Ending::RolledBack), _) if workload.is_none_or(|found| !found.available) => {
+        (Some(Ending::RolledBack), _)
+            if workload.is_none_or(|found| may_be_stuck(release, found)) =>
+        {
             farewell(mode, workload)
         }
         _ => None,
     }
+}
+
+/// A rollback needs stable pods, and an undo a stable template, and neither may ever come.
+fn may_be_stuck(release: &Release, workload: &Workload) -> bool {
+    !workload.available || (release.requests.undo && workload.revision == release.revision)
+}
+
+fn scaling(release: &Release, workload: &Workload) -> Option<Event> {
+    let (from, to) = (release.replicas?, workload.replicas);
+    (from != to && release.ending.is_none()).then_some(Event::WorkloadScaled { from, to })
 }
 
 /// Whether the workload is no longer to be held for this release.

@@ -1,6 +1,6 @@
 //! Steering.
 
-use tranche_domain::{Command, Event, Input, Verb};
+use tranche_domain::{Command, Event, Input, Mode, Verb};
 
 use crate::plans::canary;
 use crate::spec::{Spec, command};
@@ -86,6 +86,111 @@ fn an_abort_wins_until_the_workload_is_resumed() {
     (unpinning.clone().when_told(Verb::Abort)).then(&["ReleaseAborted", "RestoreRoutes"]);
     assert_eq!(
         refusal(unpinning.when_done(), command("c", Verb::Abort, "v2", 2)),
-        "the workload is being promoted; put its old template back instead"
+        "the workload is being promoted; undo it instead"
     );
+}
+
+fn aborted() -> Spec {
+    let draining = Spec::releasing(canary())
+        .when_told(Verb::Abort)
+        .when_all_done();
+    draining.when_seconds_pass(3).when_all_done()
+}
+
+#[test]
+fn a_promotion_waits_for_the_batch_and_an_abort_beats_it() {
+    let unready = Spec::releasing(canary()).when_told(Verb::Approve);
+    let hurried = unready
+        .when_told(Verb::Promote)
+        .then(&["PromotionRequested"]);
+    (hurried.clone().when_told(Verb::Abort)).then(&["ReleaseAborted", "RestoreRoutes"]);
+    (hurried.when_done().when_done()).then(&[
+        "RoutesEnsured",
+        "PromotionStarted",
+        "UnpinStableService",
+    ]);
+}
+
+#[test]
+fn one_promotion_finishes_a_release_however_it_was_paused() {
+    let by_command = Spec::releasing(canary()).when_told(Verb::Pause);
+    let by_spec = Spec::releasing(canary()).when_seen(|seen| seen.mode = Mode::Paused);
+    for paused in [by_command, by_spec] {
+        (paused.when_told(Verb::Promote)).then(&[
+            "PromotionRequested",
+            "PromotionStarted",
+            "UnpinStableService",
+        ]);
+    }
+}
+
+#[test]
+fn a_paused_release_keeps_an_approval_until_it_is_resumed() {
+    Spec::releasing(canary())
+        .when_told(Verb::Pause)
+        .when_told(Verb::Approve)
+        .then(&["StepApproved"])
+        .replayed()
+        .when_told(Verb::Resume)
+        .then(&["ReleaseResumed", "StepStarted", "BatchStarted"]);
+}
+
+#[test]
+fn a_retry_is_a_new_release_that_owes_every_approval_again() {
+    let again =
+        aborted()
+            .when_told(Verb::Retry)
+            .then(&["RetryRequested", "ReleaseStarted", "Prepare"]);
+    let release = again.when_all_done().state.progress.release.unwrap();
+    assert_eq!(
+        (release.number, release.step, release.requests),
+        (2, 1, Default::default())
+    );
+}
+
+#[test]
+fn an_undo_returns_traffic_and_then_the_template() {
+    (Spec::releasing(canary()).when_told(Verb::Undo))
+        .then(&["UndoStarted", "RestoreRoutes"])
+        .when_all_done()
+        .then(&["Revert", "Drain"]);
+    aborted()
+        .when_told(Verb::Undo)
+        .then(&["UndoStarted", "Revert"]);
+}
+
+#[test]
+fn a_jump_enters_its_step_from_the_beginning() {
+    Spec::releasing(canary())
+        .when_told(Verb::Jump(2))
+        .then(&["StepJumped", "BatchStarted"])
+        .when_all_done()
+        .when_told(Verb::Jump(1))
+        .when_all_done()
+        .then(&["BatchReady", "RoutesEnsured", "PauseStarted"]);
+}
+
+#[test]
+fn a_command_that_does_not_apply_says_why() {
+    let running = Spec::releasing(canary());
+    let by_spec = running.clone().when_seen(|seen| seen.mode = Mode::Paused);
+    for (spec, verb, why) in [
+        (
+            running.clone(),
+            Verb::Retry,
+            "the release has not been aborted",
+        ),
+        (running.clone(), Verb::Resume, "the release is not paused"),
+        (running.clone(), Verb::Jump(3), "the plan has no step 3"),
+        (by_spec, Verb::Resume, "its spec pauses it; change the spec"),
+        (
+            running.when_told(Verb::Abort),
+            Verb::Promote,
+            "the release is already ending",
+        ),
+        (aborted(), Verb::Promote, "no release is running"),
+        (Spec::at_rest(canary()), Verb::Undo, "no release is running"),
+    ] {
+        assert_eq!(refusal(spec, command("c", verb, "v2", 1)), why);
+    }
 }

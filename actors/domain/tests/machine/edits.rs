@@ -95,3 +95,10 @@ fn working_routes_are_not_left_for_a_route_that_is_missing() {
         })
         .then(&["Blocked"]);
 }
+
+#[test]
+fn scaling_is_recorded_and_moves_no_step() {
+    Spec::releasing(canary())
+        .when_seen(|seen| seen.workload.as_mut().unwrap().replicas = 20)
+        .then(&["WorkloadScaled"]);
+}

@@ -27,6 +27,7 @@ pub fn canary() -> Plan {
     let retreat = |last| {
         vec![
             RestoreRoutes,
+            Revert,
             Drain,
             Retreat,
             UnpinStableService,

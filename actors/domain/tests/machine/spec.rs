@@ -45,6 +45,7 @@ impl Spec {
                 revision: revision("v1"),
                 pod_hash: "old".into(),
             }),
+            replicas: 10,
             images: vec!["app:v1".into()],
             changed_by: Some("ci".into()),
         };

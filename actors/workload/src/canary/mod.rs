@@ -51,6 +51,7 @@ impl Driver for CanaryDeployment {
                 revision,
                 held: deployment::is_held(&original) && original::rival(scene).is_none(),
                 stable: deployment::stable(scene.view, &original),
+                replicas: replicas(&original),
                 images: images.map(str::to_owned).collect(),
                 changed_by: original.annotation(names::CHANGED_BY).map(str::to_owned),
             },
@@ -113,6 +114,10 @@ impl Driver for CanaryDeployment {
             spare_the_last_pods(scene, copy)?;
             copy::empty(copy)
         })
+    }
+
+    fn revert(&self, scene: &Scene) -> Reaction<()> {
+        original::revert(scene)
     }
 
     fn finalize(&self, scene: &Scene, may_roll: Option<&Revision>) -> Reaction<()> {

@@ -1,4 +1,4 @@
-//! The user's own Deployment. We only ever label, hold and release it.
+//! The user's own Deployment. We label, hold and release it, and undo its template when told to.
 
 use serde_json::Value;
 use tranche_cluster::deployment::{self, is_observed, replicas, revision};
@@ -86,6 +86,26 @@ pub(super) fn release(original: &Object) -> Reaction<()> {
             for annotation in [names::IN_PROGRESS, names::CONTROL_INFO, names::CHANGED_BY] {
                 json::remove(edited, &["metadata", "annotations", annotation]);
             }
+        },
+    ))
+}
+
+/// The template comes from the stable ReplicaSet: the log never holds one.
+pub(super) fn revert(scene: &Scene) -> Reaction<()> {
+    let release = scene.release()?;
+    let Some(original) = find(scene).filter(|found| revision(found) == release.revision) else {
+        return Ok(());
+    };
+    let sets = deployment::replica_sets(scene.view, &original);
+    let Some(stable) = sets.iter().find(|set| release.is_stable(&revision(set))) else {
+        return not_yet("no ReplicaSet has the stable template any more");
+    };
+    ensure(Write::edit(
+        Kind::Deployment,
+        &original,
+        "revert",
+        |edited| {
+            json::set(edited, &["spec", "template"], deployment::template(stable));
         },
     ))
 }

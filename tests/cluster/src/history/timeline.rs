@@ -71,10 +71,12 @@ fn summary(change: &Change) -> Option<String> {
                 .flat_map(|rule| items(&rule["backendRefs"]))
                 .map(|backend| format!("{}={}", text(&backend["name"]), backend["weight"])),
         ),
-        Kind::Ingress => joined(entries(&object["metadata"]["annotations"]).filter_map(|(key, value)| {
-            let steering = key.strip_prefix("nginx.ingress.kubernetes.io/")?;
-            Some(format!("{steering}={}", text(value)))
-        })),
+        Kind::Ingress => joined(entries(&object["metadata"]["annotations"]).filter_map(
+            |(key, value)| {
+                let steering = key.strip_prefix("nginx.ingress.kubernetes.io/")?;
+                Some(format!("{steering}={}", text(value)))
+            },
+        )),
         Kind::Rollout => rollout_summary(object),
         Kind::ReleaseCommand => spec.to_string(),
     })

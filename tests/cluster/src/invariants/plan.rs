@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::{ingress, route};
 use super::world::World;
+use super::{ingress, route};
 use crate::history::Kind;
 use crate::json::{self, items, text};
 
@@ -103,7 +103,8 @@ impl<'h> Routing<'h> {
             let route = world.get(Kind::HttpRoute, name);
             route::canary_percent(route, self.stable_service, &self.canary_service)
         });
-        let by_ingress = (self.canary_ingress()).map(|name| ingress::weight(world.get(Kind::Ingress, &name)));
+        let by_ingress =
+            (self.canary_ingress()).map(|name| ingress::weight(world.get(Kind::Ingress, &name)));
         by_route.max(by_ingress).unwrap_or(0)
     }
 

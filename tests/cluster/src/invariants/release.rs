@@ -73,7 +73,13 @@ pub(super) struct Release<'h> {
 
 impl<'h> Release<'h> {
     pub(super) fn steps_passed(&self, now: Timestamp) -> usize {
-        gates::steps_passed(&self.plans, &self.standings, &self.approvals, self.skipped, now)
+        gates::steps_passed(
+            &self.plans,
+            &self.standings,
+            &self.approvals,
+            self.skipped,
+            now,
+        )
     }
 
     pub(super) fn routings(&self) -> impl DoubleEndedIterator<Item = &Routing<'h>> {

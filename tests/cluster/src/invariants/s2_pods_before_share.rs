@@ -7,9 +7,7 @@ use super::{Invariant, Violation};
 
 pub(super) fn check(replay: &Replay) -> Vec<Violation> {
     judge_our_writes(replay, Invariant::S2, |moment, release| {
-        let mut routings = release
-            .routings()
-            .filter(|_| moment.change.kind.is_route());
+        let mut routings = release.routings().filter(|_| moment.change.kind.is_route());
         routings.find_map(|routing| rises_too_early(moment, release, routing))
     })
 }

@@ -85,9 +85,17 @@ impl<'h> Watched<'h> {
         if let Some(routing) = plan.routing {
             self.routing_objects
                 .insert((Kind::Service, routing.stable_service));
-            let routes = [(Kind::HttpRoute, routing.route), (Kind::Ingress, routing.ingress)];
-            self.routing_objects.extend(routes.into_iter().filter_map(|(kind, name)| Some((kind, name?))));
-            self.twins.extend(routing.canary_ingress().map(|name| (Kind::Ingress, name)));
+            let routes = [
+                (Kind::HttpRoute, routing.route),
+                (Kind::Ingress, routing.ingress),
+            ];
+            self.routing_objects.extend(
+                routes
+                    .into_iter()
+                    .filter_map(|(kind, name)| Some((kind, name?))),
+            );
+            self.twins
+                .extend(routing.canary_ingress().map(|name| (Kind::Ingress, name)));
             self.twins.insert((Kind::Service, routing.canary_service));
         }
     }
@@ -154,8 +162,7 @@ impl<'h> Watched<'h> {
             .map(|copy| format!("Deployment {} is left", json::name(copy)))
             .collect();
         for (kind, name) in &self.twins {
-            if is_live(world.get(*kind, name)) && intent.get(*kind, name).is_none()
-            {
+            if is_live(world.get(*kind, name)) && intent.get(*kind, name).is_none() {
                 found.push(format!("{} {name} is left", kind.name()));
             }
         }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Value, json};
 
 use super::replay::Moment;
-use super::world::{IN_PROGRESS, is_held};
+use super::world::{IN_PROGRESS, is_held, runs_template, template};
 use crate::history::Kind;
 use crate::json::{self, entries, items, text};
 
@@ -29,9 +29,14 @@ impl UsersIntent {
         let is_users = moment.old.is_null() || self.0.contains_key(&key);
         if moment.new.is_null() {
             self.0.remove(&key);
+        } else if let Some(intent) = self.0.get_mut(&key).filter(|_| is_an_undo(moment)) {
+            intent["spec"]["template"] = template(moment.new).clone();
         } else if is_users
             && !moment.is_ours()
-            && matches!(kind, Kind::Deployment | Kind::Service | Kind::HttpRoute | Kind::Ingress)
+            && matches!(
+                kind,
+                Kind::Deployment | Kind::Service | Kind::HttpRoute | Kind::Ingress
+            )
         {
             let (old, mut new) = (writable_part(moment.old), writable_part(moment.new));
             let intent = self.0.entry(key).or_default();
@@ -42,6 +47,16 @@ impl UsersIntent {
             apply_difference(intent, &old, &new);
         }
     }
+}
+
+/// Whether we put back the template of one of its ReplicaSets, as a user's command asked.
+fn is_an_undo(moment: &Moment) -> bool {
+    let mut commands = moment.before.all(Kind::ReleaseCommand);
+    moment.is_ours()
+        && moment.change.kind == Kind::Deployment
+        && commands.any(|command| command["spec"]["verb"] == "undo")
+        && (moment.before.replica_sets_of(moment.old))
+            .any(|set| runs_template(set, template(moment.new)))
 }
 
 /// What a user decides of an object.

@@ -1,0 +1,69 @@
+//! The commands that `kubectl-kruise` gives by patching a Rollout's status.
+//!
+//! A patch names no step. The fields around it are still what we published, so they tell which
+//! step of which revision its sender saw, and whether that step was paused.
+
+use serde_json::Value;
+use tranche_domain::{Command, Revision, Verb, Via};
+
+use super::read::{checkpoint, spec};
+use crate::json::items;
+use crate::{Object, names};
+
+pub fn patched_commands(rollout: &Object) -> impl Iterator<Item = Command> + use<> {
+    jump(rollout).into_iter().chain(approval(rollout))
+}
+
+fn approval(rollout: &Object) -> Option<Command> {
+    let status = &rollout["status"];
+    (status["canaryStatus"]["currentStepState"] == "StepReady").then(|| Command {
+        objection: (status["currentStepState"] != "StepPaused")
+            .then(|| "the step was not paused when the patch was sent".to_owned()),
+        ..command(rollout, Verb::Approve, "currentStepState")
+    })
+}
+
+/// As under Kruise, an index that is no step, or the next one anyway, asks for nothing.
+fn jump(rollout: &Object) -> Option<Command> {
+    let canary = &rollout["status"]["canaryStatus"];
+    let (current, next) = (
+        number(&canary["currentStepIndex"])?,
+        number(&canary["nextStepIndex"])?,
+    );
+    let steps = spec(rollout).ok()?.strategy.canary?.steps.len();
+    let asks = next != current.saturating_add(1) && (1..=steps).contains(&next);
+    asks.then(|| command(rollout, Verb::Jump(next), "nextStepIndex"))
+}
+
+fn command(rollout: &Object, verb: Verb, field: &str) -> Command {
+    let canary = &rollout["status"]["canaryStatus"];
+    let published = checkpoint(rollout).ok().flatten().map_or_else(
+        || rollout.version().to_owned(),
+        |at| format!("{}/{}", at.mark.log, at.mark.seq),
+    );
+    Command {
+        id: format!("status-patch/{verb}/{published}"),
+        verb,
+        revision: canary["canaryRevision"]
+            .as_str()
+            .map(|r| Revision(r.into())),
+        step: number(&canary["currentStepIndex"]),
+        reason: None,
+        by: manager_of(rollout, field).unwrap_or("unknown").to_owned(),
+        via: Via::StatusPatch,
+        objection: None,
+    }
+}
+
+fn manager_of<'a>(rollout: &'a Object, field: &str) -> Option<&'a str> {
+    let field = format!("f:{field}");
+    items(&rollout["metadata"]["managedFields"])
+        .iter()
+        .filter(|entry| !entry["fieldsV1"]["f:status"]["f:canaryStatus"][&field].is_null())
+        .filter_map(|entry| entry["manager"].as_str())
+        .find(|manager| *manager != names::FIELD_MANAGER)
+}
+
+fn number(value: &Value) -> Option<usize> {
+    usize::try_from(value.as_u64()?).ok()
+}
