@@ -630,6 +630,178 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/managed-by: tranche
+  name: batchreleases.rollouts.kruise.io
+spec:
+  group: rollouts.kruise.io
+  names:
+    kind: BatchRelease
+    plural: batchreleases
+    singular: batchrelease
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.workloadRef.kind
+      name: KIND
+      type: string
+    - jsonPath: .status.phase
+      name: PHASE
+      type: string
+    - jsonPath: .status.canaryStatus.currentBatch
+      name: BATCH
+      type: integer
+    - jsonPath: .status.canaryStatus.batchState
+      name: BATCH-STATE
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Shows the batches of a running release. Tranche writes it, and reads nothing
+          from it.
+        properties:
+          spec:
+            properties:
+              releasePlan:
+                properties:
+                  batchPartition:
+                    description: The batch reached, from 0. Absent once the release is ending.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  batches:
+                    items:
+                      properties:
+                        canaryReplicas:
+                          description: >-
+                            IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                            YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                            This allows you to have, for example, a JSON field that can accept a name or number.
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - canaryReplicas
+                      type: object
+                    type: array
+                  enableExtraWorkloadForCanary:
+                    type: boolean
+                  failureThreshold:
+                    description: >-
+                      IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                      YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                      This allows you to have, for example, a JSON field that can accept a name or number.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  finalizingPolicy:
+                    type: string
+                  patchPodTemplateMetadata:
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                  rollingStyle:
+                    type: string
+                  rolloutID:
+                    type: string
+                required:
+                - enableExtraWorkloadForCanary
+                type: object
+              workloadRef:
+                nullable: true
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+            required:
+            - releasePlan
+            type: object
+          status:
+            nullable: true
+            properties:
+              canaryStatus:
+                nullable: true
+                properties:
+                  batchReadyTime:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  batchState:
+                    description: Upgrading or Ready.
+                    nullable: true
+                    type: string
+                  currentBatch:
+                    format: int32
+                    type: integer
+                  updatedReadyReplicas:
+                    format: int32
+                    nullable: true
+                    type: integer
+                  updatedReplicas:
+                    format: int32
+                    nullable: true
+                    type: integer
+                required:
+                - currentBatch
+                type: object
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              observedReleasePlanHash:
+                nullable: true
+                type: string
+              observedRolloutID:
+                nullable: true
+                type: string
+              observedWorkloadReplicas:
+                format: int32
+                nullable: true
+                type: integer
+              phase:
+                description: Preparing, Progressing or Finalizing.
+                nullable: true
+                type: string
+              stableRevision:
+                nullable: true
+                type: string
+              updateRevision:
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: BatchRelease
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: tranche
   name: releasecommands.tranche.dev
 spec:
   group: tranche.dev

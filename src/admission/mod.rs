@@ -33,16 +33,18 @@ pub enum Hook {
     HoldWorkload,
     StampRollout,
     ValidateRollout,
+    GuardBatchRelease,
     StampCommand,
     IssueTicket,
     ValidateTicket,
 }
 
 impl Hook {
-    pub const ALL: [Hook; 6] = [
+    pub const ALL: [Hook; 7] = [
         Hook::HoldWorkload,
         Hook::StampRollout,
         Hook::ValidateRollout,
+        Hook::GuardBatchRelease,
         Hook::StampCommand,
         Hook::IssueTicket,
         Hook::ValidateTicket,
@@ -53,6 +55,7 @@ impl Hook {
             Hook::HoldWorkload => "hold-workload",
             Hook::StampRollout => "stamp-rollout",
             Hook::ValidateRollout => "validate-rollout",
+            Hook::GuardBatchRelease => "guard-batch-release",
             Hook::StampCommand => "stamp-command",
             Hook::IssueTicket => "issue-ticket",
             Hook::ValidateTicket => "validate-ticket",
@@ -138,10 +141,11 @@ impl Admission {
             dry_run: asked.dry_run,
         };
         let verdict = match hook {
-            Hook::HoldWorkload if is_ours => Ok(Admitted::default()),
+            Hook::HoldWorkload | Hook::GuardBatchRelease if is_ours => Ok(Admitted::default()),
             Hook::HoldWorkload => Ok(hold::hold(&request, &self.cache.reader().view())),
             Hook::StampRollout => Ok(rollout::stamp(&request)),
             Hook::ValidateRollout => rollout::validate(&request, &self.cache.reader().view()),
+            Hook::GuardBatchRelease => rollout::guard_batch_release(&request),
             Hook::StampCommand => command::stamp(self, &request).await,
             Hook::IssueTicket => ticket::issue(self, &request),
             Hook::ValidateTicket => ticket::validate(self, &request),

@@ -1,4 +1,4 @@
-//! Edits to a `Rollout`.
+//! Edits to a `Rollout`, and to its `BatchRelease`.
 
 use serde_json::Value;
 use tranche_cluster::{View, deployment, kruise};
@@ -43,6 +43,14 @@ pub(super) fn validate(request: &Request, view: &View) -> Verdict {
             .flat_map(kruise::warnings)
             .collect(),
     })
+}
+
+pub(super) fn guard_batch_release(request: &Request) -> Verdict {
+    if changes_the_spec(request) {
+        let message = "a BatchRelease only shows a release; create or edit a Rollout instead";
+        return Err(Refusal::Invalid(message.into()));
+    }
+    Ok(Admitted::default())
 }
 
 fn changes_the_spec(request: &Request) -> bool {

@@ -112,7 +112,12 @@ pub async fn register(
     identity: &Identity,
     signer: &Signer,
 ) -> Result<()> {
-    let validates = |hook: &Hook| matches!(hook, Hook::ValidateRollout | Hook::ValidateTicket);
+    let validates = |hook: &Hook| {
+        matches!(
+            hook,
+            Hook::ValidateRollout | Hook::GuardBatchRelease | Hook::ValidateTicket
+        )
+    };
     let (checks, changes): (Vec<_>, Vec<_>) = Hook::ALL.into_iter().partition(validates);
     for (resource, hooks) in [(validating(), checks), (mutating(), changes)] {
         let webhooks: Vec<_> = (hooks.into_iter())
@@ -180,6 +185,7 @@ fn webhook(hook: Hook, place: &Place, identity: &Identity, signer: &Signer) -> V
         Hook::StampRollout | Hook::ValidateRollout => {
             rule(&Kind::Rollout.resource(), &["CREATE", "UPDATE"])
         }
+        Hook::GuardBatchRelease => rule(&Kind::BatchRelease.resource(), &["CREATE", "UPDATE"]),
         Hook::StampCommand => rule(&Kind::ReleaseCommand.resource(), &["CREATE"]),
         Hook::IssueTicket | Hook::ValidateTicket => {
             rule(&ApiResource::erase::<AccessTicket>(&()), &["CREATE"])

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::PodSpec;
 use serde_json::{Value, json};
 use tranche_test_cluster::json::{condition, name};
-use tranche_test_cluster::{Kind, eventually};
+use tranche_test_cluster::{Kind, ObjectRef, eventually};
 use tranche_test_support::{App, World, repository, step};
 
 use crate::{column, ensure_share};
@@ -161,15 +161,40 @@ pub async fn status_and_generated_objects_are_those_of_kruise(world: Arc<World>)
             },
         }),
     )?;
+    let batches = ObjectRef::new(
+        "rollouts.kruise.io/v1beta1",
+        "BatchRelease",
+        &app.namespace,
+        "web",
+    );
+    let is_ready = |found: &Value| found["status"]["canaryStatus"]["batchState"] == "Ready";
+    let batch_release = api.until(&batches, "Ready", is_ready).await?;
     let owner = json!([{"kind": "Rollout", "uid": idle["metadata"]["uid"], "controller": true}]);
     ensure_has(
         &canary(&app).await?,
         &json!({"spec": {"replicas": 2}, "metadata": {
             "labels": {"rollouts.kruise.io/canary-deployment": "web"},
             "finalizers": ["finalizer.rollouts.kruise.io/batch-release"],
-            "ownerReferences": owner,
+            "ownerReferences": [{"kind": "BatchRelease", "uid": batch_release["metadata"]["uid"]}],
         }}),
     )?;
+    ensure_has(
+        &batch_release,
+        &json!({
+            "metadata": {"ownerReferences": owner, "finalizers": ["rollouts.kruise.io/batch-release-finalizer"]},
+            "spec": {"releasePlan": {
+                "batches": [{"canaryReplicas": "40%"}, {"canaryReplicas": "100%"}],
+                "batchPartition": 0, "rollingStyle": "Canary", "enableExtraWorkloadForCanary": true,
+            }},
+            "status": {
+                "phase": "Progressing", "observedWorkloadReplicas": 5, "stableRevision": old_hash,
+                "canaryStatus": {"currentBatch": 0, "updatedReadyReplicas": 2},
+            },
+        }),
+    )?;
+    let by_hand = json!({"spec": {"releasePlan": {"batchPartition": 1}}});
+    let refusal = api.patch(&batches, &by_hand).await.unwrap_err();
+    ensure!(format!("{refusal:#}").contains("a BatchRelease only shows a release"));
     let selector = |hash| json!({"app": "web", "pod-template-hash": hash});
     assert_eq!(
         api.get(&app.service()).await?["spec"]["selector"],
@@ -194,6 +219,7 @@ pub async fn status_and_generated_objects_are_those_of_kruise(world: Arc<World>)
             "canaryStatus": {"stableRevision": old_hash, "nextStepIndex": -1},
         }),
     )?;
+    assert_eq!(api.get_if_exists(&batches).await?, None);
     eventually("the story in kubectl describe", || async {
         let described = app.kubectl(&["describe", "rollout", "web"]).await?.ok()?;
         let mut rest = described.split_once("\nEvents:").context("no events")?.1;
@@ -243,6 +269,28 @@ pub async fn a_field_newer_than_our_types_starts_a_release_and_reaches_every_cop
                 .all(|pod| pod["spec"]["hostnameOverride"] == "newer")
     );
     app.verify().await
+}
+
+pub async fn only_the_canarys_pods_carry_the_patched_metadata(world: Arc<World>) -> Result<()> {
+    let mut app = App::new(&world, "patched", &[step(40, None)]).await?;
+    // One label that the selectors use, and one that they do not.
+    let patch =
+        json!({"labels": {"app": "web-beta", "track": "canary"}, "annotations": {"a/b": "c"}});
+    app.manifests.rollout["spec"]["strategy"]["canary"]["patchPodTemplateMetadata"] = patch.clone();
+    app.deploy().await?;
+    let traffic = app.traffic().await?;
+    app.set_image("v2").await?;
+    app.until_paused(1, 1).await?;
+    ensure_has(&canary(&app).await?["spec"]["template"]["metadata"], &patch)?;
+    ensure_share(&traffic, "v2", 40.0).await?;
+    app.approve().await?;
+    app.until_ended(1, true).await?;
+    let promoted = app.api().get(&app.deployment()).await?;
+    assert_eq!(
+        promoted["spec"]["template"]["metadata"]["labels"],
+        json!({"app": "web"})
+    );
+    app.verify_with(traffic).await
 }
 
 pub async fn pods_that_are_not_ready_get_no_traffic(world: Arc<World>) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tranche_test_cluster::json::rolled_out;
-use tranche_test_cluster::{Kind, ObjectRef, Traffic, samples};
+use tranche_test_cluster::{Kind, ObjectRef, Traffic, eventually, samples};
 use tranche_test_support::{App, World, step};
 
 use crate::{column, ensure_share};
@@ -190,6 +190,39 @@ pub async fn deleting_the_rollout_hands_the_workload_back(world: Arc<World>) -> 
     let handed_back = app.events("HandBackStarted").await?;
     assert_eq!(column(&handed_back, "/data/cause"), ["RolloutDeleted"]);
     app.verify_with(traffic).await
+}
+
+pub async fn however_the_rollout_is_deleted_nothing_is_left(world: Arc<World>) -> Result<()> {
+    for way in ["orphan", "foreground", "without its finalizer"] {
+        let (app, _) = mid_release(&world, "cascade").await?;
+        if way == "without its finalizer" {
+            app.api().delete(&app.rollout()).await?;
+            let unguard = json!({"metadata": {"finalizers": null}});
+            app.api().patch(&app.rollout(), &unguard).await?;
+        } else {
+            app.kubectl(&["delete", "rollout", "web", &format!("--cascade={way}")])
+                .await?
+                .ok()?;
+        }
+        eventually(way, || async {
+            let left = ["get", "deployments,services,batchreleases", "-o", "name"];
+            let left = app.kubectl(&left).await?.ok()?;
+            ensure!(left == "deployment.apps/web\nservice/web\n", "{left}");
+            Ok(())
+        })
+        .await?;
+        app.api()
+            .until(&app.deployment(), "rolled out", rolled_out)
+            .await?;
+        app.traffic().await?.until_share("v2", 100.0, 0.0).await?;
+        let route = app.api().get(&app.route()).await?;
+        assert_eq!(
+            route["spec"]["rules"][0]["backendRefs"][1],
+            Value::Null,
+            "{way}"
+        );
+    }
+    Ok(())
 }
 
 pub async fn disabling_the_rollout_hands_the_workload_back(world: Arc<World>) -> Result<()> {

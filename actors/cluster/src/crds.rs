@@ -5,10 +5,16 @@ use kube::CustomResourceExt;
 
 use crate::command::{AccessTicket, ReleaseCommand};
 use crate::kruise::api::Rollout;
+use crate::kruise::batch_release_api::BatchRelease;
 use crate::names;
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds = vec![Rollout::crd(), ReleaseCommand::crd(), AccessTicket::crd()];
+    let mut crds = vec![
+        Rollout::crd(),
+        BatchRelease::crd(),
+        ReleaseCommand::crd(),
+        AccessTicket::crd(),
+    ];
     for crd in &mut crds {
         let labels = crd.metadata.labels.get_or_insert_default();
         labels.insert(names::MANAGED_BY_LABEL.into(), names::FIELD_MANAGER.into());

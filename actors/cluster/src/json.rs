@@ -1,5 +1,7 @@
 //! Reading and editing JSON of any shape without a panic.
 
+use std::collections::BTreeMap;
+
 use ring::digest::{SHA256, digest};
 use serde_json::{Map, Value};
 
@@ -33,6 +35,19 @@ pub fn remove(root: &mut Value, path: &[&str]) {
     let parent = parents.iter().try_fold(root, |at, key| at.get_mut(*key));
     if let Some(Value::Object(fields)) = parent {
         fields.remove(*last);
+    }
+}
+
+/// Gives the keys that a selector has the values that these labels have.
+pub fn retarget(selector: Option<&mut Value>, labels: &BTreeMap<String, String>) {
+    for (key, value) in selector
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten()
+    {
+        if let Some(label) = labels.get(key) {
+            *value = label.as_str().into();
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{Object, names};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Rollout,
+    BatchRelease,
     ReleaseCommand,
     Deployment,
     ReplicaSet,
@@ -19,8 +20,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 8] = [
+    pub const ALL: [Kind; 9] = [
         Kind::Rollout,
+        Kind::BatchRelease,
         Kind::ReleaseCommand,
         Kind::Deployment,
         Kind::ReplicaSet,
@@ -33,6 +35,7 @@ impl Kind {
     pub fn resource(self) -> ApiResource {
         let (group, version, kind) = match self {
             Kind::Rollout => ("rollouts.kruise.io", "v1beta1", "Rollout"),
+            Kind::BatchRelease => ("rollouts.kruise.io", "v1beta1", "BatchRelease"),
             Kind::ReleaseCommand => ("tranche.dev", "v1alpha1", "ReleaseCommand"),
             Kind::Deployment => ("apps", "v1", "Deployment"),
             Kind::ReplicaSet => ("apps", "v1", "ReplicaSet"),
@@ -57,7 +60,7 @@ impl Kind {
             Kind::Deployment => object.annotation(names::CREATED_FOR),
             Kind::ReplicaSet => object.controller_uid(),
             Kind::EndpointSlice => object.label("kubernetes.io/service-name"),
-            Kind::Service | Kind::HttpRoute | Kind::Ingress => None,
+            Kind::BatchRelease | Kind::Service | Kind::HttpRoute | Kind::Ingress => None,
         }
     }
 }

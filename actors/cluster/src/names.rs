@@ -16,6 +16,7 @@ pub const IN_PROGRESS: &str = "rollouts.kruise.io/in-progressing";
 pub const CONTROL_INFO: &str = "batchrelease.rollouts.kruise.io/control-info";
 pub const PLAN_HASH: &str = "rollouts.kruise.io/hash";
 pub const ROLLOUT_FINALIZER: &str = "rollouts.kruise.io/rollout";
+pub const BATCH_RELEASE_FINALIZER: &str = "rollouts.kruise.io/batch-release-finalizer";
 pub const CANARY_FINALIZER: &str = "finalizer.rollouts.kruise.io/batch-release";
 
 /// A match on a header of this name selects by the cookie that its value names.

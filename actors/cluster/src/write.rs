@@ -49,6 +49,19 @@ impl Write {
         Some(Write::to(kind, object, verb, Action::Patch(patch)))
     }
 
+    pub fn drop_finalizer(kind: Kind, object: &Object, finalizer: &str) -> Option<Write> {
+        Write::edit(kind, object, "let go of", |edited| {
+            let finalizers = object.finalizers_with(finalizer, false);
+            json::set(edited, &["metadata", "finalizers"], finalizers);
+        })
+    }
+
+    /// The next write towards removing an object that our finalizer guards.
+    pub fn remove(kind: Kind, object: &Object, finalizer: &str) -> Option<Write> {
+        Write::drop_finalizer(kind, object, finalizer)
+            .or_else(|| (!object.is_deleting()).then(|| Write::delete(kind, object)))
+    }
+
     pub fn status(kind: Kind, object: &Object, status: &Value) -> Option<Write> {
         let changes = json::merge_patch(&object["status"], status)?;
         let action = Action::PatchStatus(serde_json::json!({ "status": changes }));

@@ -22,8 +22,8 @@ pub use input::{
     ProblemKind, Verb, Worker, Workload,
 };
 pub use plan::{
-    Check, Ending, HeaderMatch, Pause, Plan, RequestMatch, Route, Routing, Step, Style, Task,
-    TaskList, Traffic, WorkloadRef,
+    Check, Ending, HeaderMatch, Pause, Plan, PodMetadata, RequestMatch, Route, Routing, Step,
+    Style, Task, TaskList, Traffic, WorkloadRef,
 };
 pub use state::{Answer, Progress, Promotion, Release, Requests, Revision, Stable, Stage, State};
 pub use wanted::{Analysis, Part, Pods, Routes, Wanted, Wish, wanted};

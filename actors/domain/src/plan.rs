@@ -15,6 +15,9 @@ pub struct Plan {
     pub routing: Option<Routing>,
     /// How many new pods may be unready in a batch that counts as ready.
     pub tolerance: Amount,
+    /// What new pods carry until they are promoted. An edit applies from the next release.
+    #[serde(default, skip_serializing_if = "PodMetadata::is_empty")]
+    pub pod_metadata: PodMetadata,
     /// Builds what exists at rest.
     pub setup: Vec<Task>,
     /// Starts each release.
@@ -58,6 +61,18 @@ pub struct WorkloadRef {
     pub api_version: String,
     pub kind: String,
     pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodMetadata {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl PodMetadata {
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.annotations.is_empty()
+    }
 }
 
 /// Where new pods run. It selects the workload driver; the machine never looks at it.

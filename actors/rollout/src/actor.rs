@@ -169,7 +169,7 @@ impl RolloutActor {
             self.tell_reactors();
         }
         let state = &self.journal.state;
-        if look.rollout.is_none() && state.has_let_go() {
+        if look.rollout.is_none() && look.batch_release.is_none() && state.has_let_go() {
             self.failure = None;
             return ctx.stop();
         }
@@ -186,7 +186,7 @@ impl RolloutActor {
                 waiting_for: self.waiting_for(),
                 now,
             };
-            let writes = publish::due(look, &self.journal.state, &facts);
+            let writes = publish::due(&self.owner, look, &self.journal.state, &facts);
             self.publish(writes, ctx);
         }
     }

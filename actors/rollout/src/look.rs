@@ -9,6 +9,7 @@ pub(crate) struct Look {
     pub(crate) rollout: Option<Object>,
     pub(crate) observation: Observation,
     pub(crate) sighting: Option<Sighting>,
+    pub(crate) batch_release: Option<Object>,
     /// The `ReleaseCommand`s for this rollout, oldest first.
     pub(crate) commands: Vec<Object>,
 }
@@ -44,6 +45,7 @@ impl Look {
             },
             rollout,
             sighting,
+            batch_release: kruise::batch_release::find(view, owner),
             commands,
         };
         if let Some(log) = log {

@@ -1,9 +1,11 @@
-//! What the rollout actor itself writes: the finalizer, status, and the answers to commands.
+//! What the rollout actor itself writes: the finalizer, status, the `BatchRelease`, and the answers
+//! to commands.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tranche_cluster::command::ReleaseCommandStatus;
-use tranche_cluster::{Kind, Object, Write, json, kruise, names};
+use tranche_cluster::kruise::batch_release;
+use tranche_cluster::{Kind, Object, Owner, Write, json, kruise, names};
 use tranche_domain::State;
 
 use crate::look::Look;
@@ -11,10 +13,13 @@ use crate::look::Look;
 /// How long a command stays after it was sent, for its sender to read the answer.
 const COMMAND_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
 
-/// The writes that are due, in order: whoever sees an answer then finds the status that follows it.
-pub(crate) fn due(look: &Look, state: &State, facts: &kruise::Facts) -> Vec<Write> {
+/// The writes that are due, in order: whoever sees an ending in status finds nothing of the release
+/// left, and whoever sees an answer finds the status that follows it.
+pub(crate) fn due(owner: &Owner, look: &Look, state: &State, facts: &kruise::Facts) -> Vec<Write> {
+    let shown = look.batch_release.as_ref();
+    let existence = batch_release::existence(owner, shown, state, facts);
     let Some(rollout) = &look.rollout else {
-        return Vec::new();
+        return existence.into_iter().collect();
     };
     let status = json!(kruise::project(rollout, state, facts));
     let answers = look.unanswered().filter_map(|command| {
@@ -24,12 +29,15 @@ pub(crate) fn due(look: &Look, state: &State, facts: &kruise::Facts) -> Vec<Writ
     let expired = (look.commands.iter())
         .filter(|command| expiry(command).is_some_and(|expiry| expiry <= facts.now))
         .map(|command| Write::delete(Kind::ReleaseCommand, command));
-    let may_go = rollout.is_deleting() && state.has_let_go();
+    let may_go = rollout.is_deleting() && state.has_let_go() && existence.is_none();
+    let let_go = Write::drop_finalizer(Kind::Rollout, rollout, names::ROLLOUT_FINALIZER);
     (mark(rollout).into_iter())
+        .chain(existence)
         .chain(Write::status(Kind::Rollout, rollout, &status))
         .chain(answers)
+        .chain(shown.and_then(|found| batch_release::update(found, state, facts)))
         .chain(expired)
-        .chain(may_go.then(|| let_go(rollout)).flatten())
+        .chain(let_go.filter(|_| may_go))
         .collect()
 }
 
@@ -50,12 +58,5 @@ fn mark(rollout: &Object) -> Option<Write> {
         if let Some(hash) = kruise::plan_hash(rollout) {
             json::set(edited, &["metadata", "annotations", names::PLAN_HASH], hash);
         }
-    })
-}
-
-fn let_go(rollout: &Object) -> Option<Write> {
-    Write::edit(Kind::Rollout, rollout, "let go of", |edited| {
-        let finalizers = rollout.finalizers_with(names::ROLLOUT_FINALIZER, false);
-        json::set(edited, &["metadata", "finalizers"], finalizers);
     })
 }

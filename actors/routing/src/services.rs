@@ -68,6 +68,7 @@ pub(crate) fn pin(scene: &Scene, routing: &Routing) -> Reaction<()> {
 }
 
 /// Done when the Service has the new pods too, so that old ones can go without emptying it.
+/// Pods that the plan has relabelled never join it.
 pub(crate) fn unpin(scene: &Scene, routing: &Routing) -> Reaction<()> {
     let Some(service) = scene.get(Kind::Service, &routing.stable_service) else {
         return Ok(());
@@ -75,8 +76,14 @@ pub(crate) fn unpin(scene: &Scene, routing: &Routing) -> Reaction<()> {
     ensure(Write::edit(Kind::Service, &service, "unpin", |edited| {
         json::remove(edited, &PIN);
     }))?;
+    let mut theirs = service["spec"]["selector"].clone();
+    json::retarget(Some(&mut theirs), &scene.plan.pod_metadata.labels);
+    let are_relabelled = theirs != service["spec"]["selector"];
     let new_pods = ready_pods(scene, &routing.canary_service);
-    if new_pods.is_empty() || !new_pods.is_disjoint(&ready_pods(scene, service.name())) {
+    if are_relabelled
+        || new_pods.is_empty()
+        || !new_pods.is_disjoint(&ready_pods(scene, service.name()))
+    {
         return Ok(());
     }
     not_yet(format!("Service {} lacks the new pods", service.name()))
@@ -117,6 +124,8 @@ fn canary(scene: &Scene, name: &str, stable: &Object, pod_hash: &str) -> Value {
         json::remove(&mut service, &["spec", field]);
     }
     json::set(&mut service, &["spec", "ports"], ports(stable));
+    let selector = service.pointer_mut("/spec/selector");
+    json::retarget(selector, &scene.plan.pod_metadata.labels);
     json::set(&mut service, &PIN, pod_hash);
     service
 }

@@ -1,6 +1,8 @@
 //! Kruise Rollouts' API: a translation in and a status projection out.
 
 pub mod api;
+pub mod batch_release;
+pub mod batch_release_api;
 mod conditions;
 pub mod matching;
 mod read;

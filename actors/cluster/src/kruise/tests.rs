@@ -139,8 +139,8 @@ fn what_is_invalid_or_cannot_be_honoured_is_refused_by_name() {
         ),
         (
             "/patchPodTemplateMetadata",
-            json!({}),
-            "patchPodTemplateMetadata: not supported",
+            json!({"labels": {"pod-template-hash": "x"}}),
+            "patchPodTemplateMetadata.labels: pod-template-hash is Kubernetes' to set",
         ),
         (
             "/disableGenerateCanaryService",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tranche_domain::{
-    Amount, Ending, Pause, Plan, Step, Style, Task, Traffic, Weight, WorkloadRef,
+    Amount, Ending, Pause, Plan, PodMetadata, Step, Style, Task, Traffic, Weight, WorkloadRef,
 };
 
 use super::validate::{CANARY, Complaints};
@@ -40,6 +40,17 @@ fn canary_plan(
         style: Style::Canary,
         routing,
         tolerance,
+        pod_metadata: (canary.patch_pod_template_metadata.clone())
+            .map(
+                |api::PodMetadata {
+                     labels,
+                     annotations,
+                 }| PodMetadata {
+                    labels,
+                    annotations,
+                },
+            )
+            .unwrap_or_default(),
         setup: vec![Task::Establish],
         opening: vec![Task::Prepare],
         steps,

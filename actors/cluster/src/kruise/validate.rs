@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tranche_domain::{Amount, Weight};
 
 use super::api::{Canary, RolloutSpec};
-use crate::Object;
+use crate::{Object, names};
 
 pub(super) const CANARY: &str = "spec.strategy.canary";
 
@@ -73,11 +73,12 @@ impl Complaints {
                 "takes one entry at most",
             );
         }
+        let patch = canary.patch_pod_template_metadata.as_ref();
+        if patch.is_some_and(|patch| patch.labels.contains_key(names::POD_HASH_LABEL)) {
+            let field = format!("{CANARY}.patchPodTemplateMetadata.labels");
+            self.add(field, "pod-template-hash is Kubernetes' to set");
+        }
         for (field, used) in [
-            (
-                "patchPodTemplateMetadata",
-                canary.patch_pod_template_metadata.is_some(),
-            ),
             ("trafficRoutingRef", !canary.traffic_routing_ref.is_empty()),
             (
                 "disableGenerateCanaryService",

@@ -5,6 +5,12 @@ use crate::{Event, Observation, Part, Plan, Stage, State};
 
 pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
     let state = &decision.state;
+    let mut new = new.clone();
+    // Other metadata would replace the new pods while they have traffic.
+    if let (Some(old), Some(_)) = (&state.plan, state.running()) {
+        new.pod_metadata = old.pod_metadata.clone();
+    }
+    let new = &new;
     let accepted = || Event::PlanAccepted {
         plan: Box::new(new.clone()),
         by: seen.edited_by.clone(),

@@ -102,3 +102,13 @@ fn scaling_is_recorded_and_moves_no_step() {
         .when_seen(|seen| seen.workload.as_mut().unwrap().replicas = 20)
         .then(&["WorkloadScaled"]);
 }
+
+#[test]
+fn new_pod_metadata_waits_for_the_next_release() {
+    let edited = Spec::releasing(canary())
+        .when_plan(|plan| plan.pod_metadata.labels = [("track".into(), "beta".into())].into())
+        .then(&[]);
+    let draining = edited.when_template("v3").when_all_done();
+    let next = draining.when_seconds_pass(3).when_all_done();
+    assert_eq!(next.wanted().plan.pod_metadata.labels["track"], "beta");
+}

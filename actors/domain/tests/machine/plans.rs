@@ -49,6 +49,7 @@ pub fn canary() -> Plan {
             drain_seconds: 3,
         }),
         tolerance: Amount::Count(0),
+        pod_metadata: Default::default(),
         setup: vec![Establish],
         opening: vec![Prepare],
         steps: vec![

@@ -38,7 +38,7 @@ pub(super) fn all(scene: &Scene) -> Vec<Object> {
 pub(super) fn keep(scene: &Scene, original: &Object, at_least: u32) -> Reaction<Object> {
     let name = name(scene, &scene.release()?.revision);
     let Some(copy) = scene.get(Kind::Deployment, &name) else {
-        let copy = build(scene, original, &name, at_least);
+        let copy = build(scene, original, &name, at_least)?;
         return Err(Write::create(Kind::Deployment, copy).into());
     };
     if !scene.owner.created(&copy) {
@@ -50,24 +50,48 @@ pub(super) fn keep(scene: &Scene, original: &Object, at_least: u32) -> Reaction<
     }
     ensure(Write::edit(Kind::Deployment, &copy, "update", |edited| {
         json::set(edited, &["spec", "replicas"], replicas(&copy).max(at_least));
-        let template = original["spec"]["template"].clone();
-        json::set(edited, &["spec", "template"], template);
+        json::set(edited, &["spec", "template"], template(scene, original));
         json::remove(edited, &["spec", "paused"]);
     }))?;
     Ok(copy)
 }
 
-fn build(scene: &Scene, original: &Object, name: &str, replicas: u32) -> Value {
+fn build(scene: &Scene, original: &Object, name: &str, replicas: u32) -> Reaction<Value> {
     let mut copy = scene.owner.new_object(Kind::Deployment, name);
     let label = ["metadata", "labels", names::CANARY_DEPLOYMENT_LABEL];
     json::set(&mut copy, &label, shorten(original.name(), LONGEST_LABEL));
     let finalizers = json!([names::CANARY_FINALIZER]);
     json::set(&mut copy, &["metadata", "finalizers"], finalizers);
-    original::mark_claimed(scene, &mut copy);
+    let claimant = original::claimant(scene)?;
+    original::mark_claimed(&claimant, &mut copy);
+    json::set(
+        &mut copy,
+        &["metadata", "ownerReferences"],
+        json!([claimant.reference()]),
+    );
     json::set(&mut copy, &["spec"], original["spec"].clone());
     json::set(&mut copy, &["spec", "replicas"], replicas);
     json::remove(&mut copy, &["spec", "paused"]);
-    copy
+    json::set(&mut copy, &["spec", "template"], template(scene, original));
+    let selector = copy.pointer_mut("/spec/selector/matchLabels");
+    json::retarget(selector, &scene.plan.pod_metadata.labels);
+    Ok(copy)
+}
+
+fn template(scene: &Scene, original: &Object) -> Value {
+    let (mut template, patch) = (
+        original["spec"]["template"].clone(),
+        &scene.plan.pod_metadata,
+    );
+    for (field, entries) in [
+        ("labels", &patch.labels),
+        ("annotations", &patch.annotations),
+    ] {
+        for (key, value) in entries {
+            json::set(&mut template, &["metadata", field, key], value.as_str());
+        }
+    }
+    template
 }
 
 /// Kubernetes chooses the label, and shows it on the ReplicaSet even at zero replicas.
@@ -101,10 +125,10 @@ pub(super) fn empty(copy: &Object) -> Reaction<()> {
 
 /// Never done: a removed copy is no longer found.
 pub(super) fn remove(copy: &Object) -> Reaction<()> {
-    ensure(Write::edit(Kind::Deployment, copy, "let go of", |edited| {
-        let finalizers = copy.finalizers_with(names::CANARY_FINALIZER, false);
-        json::set(edited, &["metadata", "finalizers"], finalizers);
-    }))?;
-    ensure((!copy.is_deleting()).then(|| Write::delete(Kind::Deployment, copy)))?;
+    ensure(Write::remove(
+        Kind::Deployment,
+        copy,
+        names::CANARY_FINALIZER,
+    ))?;
     not_yet(format!("Deployment {} is being deleted", copy.name()))
 }

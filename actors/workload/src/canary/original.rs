@@ -3,8 +3,9 @@
 use serde_json::Value;
 use tranche_cluster::deployment::{self, is_observed, replicas, revision};
 use tranche_cluster::json::{self, count};
+use tranche_cluster::kruise::batch_release;
 use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
-use tranche_cluster::{Kind, Object, Write, names};
+use tranche_cluster::{Kind, Object, Owner, Write, names};
 use tranche_domain::{Revision, Weight};
 
 use super::{available, trouble};
@@ -55,21 +56,30 @@ pub(super) fn claim(scene: &Scene) -> Reaction<Object> {
     if !deployment::is_held(&original) {
         return not_yet("the Deployment is no longer held");
     }
+    let claimant = claimant(scene)?;
     ensure(Write::edit(
         Kind::Deployment,
         &original,
         "claim",
         |edited| {
             json::set(edited, &["spec", "paused"], true);
-            mark_claimed(scene, edited);
+            mark_claimed(&claimant, edited);
         },
     ))?;
     Ok(original)
 }
 
-pub(super) fn mark_claimed(scene: &Scene, deployment: &mut Value) {
+/// As under Kruise, the `BatchRelease` stands for the release. The rollout actor creates it.
+pub(super) fn claimant(scene: &Scene) -> Reaction<Owner> {
+    match batch_release::find(scene.view, scene.owner) {
+        Some(found) => Ok(Owner::of(Kind::BatchRelease, &found)),
+        None => not_yet(format!("BatchRelease {} is not ours yet", scene.owner.name)),
+    }
+}
+
+pub(super) fn mark_claimed(claimant: &Owner, deployment: &mut Value) {
     let annotation = ["metadata", "annotations", names::CONTROL_INFO];
-    json::set(deployment, &annotation, scene.owner.reference().to_string());
+    json::set(deployment, &annotation, claimant.reference().to_string());
 }
 
 /// Unpauses and unmarks it in one write, so that it is never half released.
