@@ -44,6 +44,10 @@ enum Effect {
     MadeVersion(u64),
     BeganDeletion(String),
     DroppedLastFinalizer(String),
+    /// Its client died before the answer. If it landed, it is the change after this version.
+    MayFollow(u64),
+    /// The same for a creation, by kind and name.
+    MayCreate(String, String),
 }
 
 impl Writes {
@@ -103,9 +107,14 @@ impl Writes {
             first_with_effect.entry(&write.effect).or_insert(write);
         }
         let mut being_deleted = HashSet::new();
+        let mut versions = HashMap::new();
         let mut not_before = Timestamp::UNIX_EPOCH;
         for change in changes {
             let uid = json::uid(&change.object).to_owned();
+            let unanswered = match versions.insert(uid.clone(), change.resource_version) {
+                Some(previous) => Effect::MayFollow(previous),
+                None => Effect::MayCreate(change.kind.name().into(), change.name().into()),
+            };
             let is_going = change.deleted || json::is_being_deleted(&change.object);
             let effect = if is_going && being_deleted.insert(uid.clone()) {
                 Effect::BeganDeletion(uid)
@@ -119,6 +128,8 @@ impl Writes {
                 change.author = self.author_of(write);
                 change.latest = write.answered_at;
                 not_before = not_before.max(write.received_at);
+            } else if let Some(write) = first_with_effect.get(&unanswered) {
+                change.author = self.author_of(write);
             }
             not_before = not_before.max(readiness_changed_at(change));
             change.earliest = not_before;
@@ -155,6 +166,14 @@ fn field_manager(call: &Call) -> Option<String> {
 fn effects(call: &Call) -> Vec<Effect> {
     let (request, response) = (&call.request_object, &call.response_object);
     let is_dry_run = call.parameter("dryRun").is_some() || !items(&request["dryRun"]).is_empty();
+    if !is_dry_run && call.status_code() >= 500 {
+        let guarded = [&request["metadata"], &request["preconditions"]];
+        let version = guarded
+            .iter()
+            .find_map(|part| text(&part["resourceVersion"]).parse().ok());
+        let creation = Effect::MayCreate(text(&request["kind"]).into(), json::name(request).into());
+        return vec![version.map_or(creation, Effect::MayFollow)];
+    }
     if is_dry_run || !(200..300).contains(&call.status_code()) {
         return Vec::new();
     }
