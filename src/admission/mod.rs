@@ -145,7 +145,9 @@ impl Admission {
             Hook::HoldWorkload => Ok(hold::hold(&request, &self.cache.reader().view())),
             Hook::StampRollout => Ok(rollout::stamp(&request)),
             Hook::ValidateRollout => rollout::validate(&request, &self.cache.reader().view()),
-            Hook::GuardBatchRelease => rollout::guard_batch_release(&request),
+            Hook::GuardBatchRelease => {
+                rollout::guard_batch_release(&request, &self.cache.reader().view())
+            }
             Hook::StampCommand => command::stamp(self, &request).await,
             Hook::IssueTicket => ticket::issue(self, &request),
             Hook::ValidateTicket => ticket::validate(self, &request),

@@ -1,7 +1,7 @@
 //! Edits to a `Rollout`, and to its `BatchRelease`.
 
 use serde_json::Value;
-use tranche_cluster::{View, deployment, kruise};
+use tranche_cluster::{Kind, Owner, View, deployment, kruise, names};
 
 use super::{Admitted, Refusal, Request, Verdict};
 
@@ -45,12 +45,21 @@ pub(super) fn validate(request: &Request, view: &View) -> Verdict {
     })
 }
 
-pub(super) fn guard_batch_release(request: &Request) -> Verdict {
-    if changes_the_spec(request) {
-        let message = "a BatchRelease only shows a release; create or edit a Rollout instead";
-        return Err(Refusal::Invalid(message.into()));
-    }
-    Ok(Admitted::default())
+pub(super) fn guard_batch_release(request: &Request, view: &View) -> Verdict {
+    let refusal = match &request.old {
+        // Kubernetes would collect the canary with it, while that has traffic.
+        Some(old) if request.new.is_null() => {
+            let rollout = view.get(Kind::Rollout, &request.namespace, old.name());
+            let in_use = old.has_finalizer(names::BATCH_RELEASE_FINALIZER)
+                && rollout.is_some_and(|found| Owner::of(Kind::Rollout, &found).created(old));
+            in_use.then_some("a BatchRelease goes when its release ends; abort that instead")
+        }
+        _ => changes_the_spec(request)
+            .then_some("a BatchRelease only shows a release; create or edit a Rollout instead"),
+    };
+    refusal.map_or(Ok(Admitted::default()), |why| {
+        Err(Refusal::Invalid(why.into()))
+    })
 }
 
 fn changes_the_spec(request: &Request) -> bool {

@@ -185,7 +185,10 @@ fn webhook(hook: Hook, place: &Place, identity: &Identity, signer: &Signer) -> V
         Hook::StampRollout | Hook::ValidateRollout => {
             rule(&Kind::Rollout.resource(), &["CREATE", "UPDATE"])
         }
-        Hook::GuardBatchRelease => rule(&Kind::BatchRelease.resource(), &["CREATE", "UPDATE"]),
+        Hook::GuardBatchRelease => rule(
+            &Kind::BatchRelease.resource(),
+            &["CREATE", "UPDATE", "DELETE"],
+        ),
         Hook::StampCommand => rule(&Kind::ReleaseCommand.resource(), &["CREATE"]),
         Hook::IssueTicket | Hook::ValidateTicket => {
             rule(&ApiResource::erase::<AccessTicket>(&()), &["CREATE"])

@@ -276,10 +276,19 @@ pub async fn only_the_canarys_pods_carry_the_patched_metadata(world: Arc<World>)
     // One label that the selectors use, and one that they do not.
     let patch =
         json!({"labels": {"app": "web-beta", "track": "canary"}, "annotations": {"a/b": "c"}});
-    app.manifests.rollout["spec"]["strategy"]["canary"]["patchPodTemplateMetadata"] = patch.clone();
     app.deploy().await?;
     let traffic = app.traffic().await?;
-    app.set_image("v2").await?;
+    // As in one apply: the Deployment changes first, and the Rollout while its pods start.
+    let slow_start = json!({"tcpSocket": {"port": 8080}, "initialDelaySeconds": 5});
+    let container = &mut app.manifests.deployment["spec"]["template"]["spec"]["containers"][0];
+    (container["image"], container["readinessProbe"]) = (json!("app:v2"), slow_start);
+    app.apply(&app.manifests.deployment).await?;
+    app.until("upgrading", |status| {
+        status["canaryStatus"]["canaryReplicas"] == 2
+    })
+    .await?;
+    app.manifests.rollout["spec"]["strategy"]["canary"]["patchPodTemplateMetadata"] = patch.clone();
+    app.apply(&app.manifests.rollout).await?;
     app.until_paused(1, 1).await?;
     ensure_has(&canary(&app).await?["spec"]["template"]["metadata"], &patch)?;
     ensure_share(&traffic, "v2", 40.0).await?;

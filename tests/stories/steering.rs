@@ -144,3 +144,20 @@ pub async fn scaling_never_waits_for_a_release(world: Arc<World>) -> Result<()> 
     );
     app.verify().await
 }
+
+pub async fn after_an_undo_the_same_manifest_is_held_again(world: Arc<World>) -> Result<()> {
+    let mut app = App::new(&world, "again", &[step(40, None)]).await?;
+    let id = |id| json!({"rollouts.kruise.io/rollout-id": id});
+    app.manifests.deployment["metadata"]["annotations"] = id("1");
+    app.deploy().await?;
+    let mut next = app.manifests.deployment.clone();
+    next["metadata"]["annotations"] = id("2");
+    next["spec"]["template"]["spec"]["containers"][0]["image"] = json!("app:v2");
+    app.apply(&next).await?;
+    app.until_paused(1, 1).await?;
+    tell(&app, "undo").await?;
+    app.until_ended(1, false).await?;
+    app.apply(&next).await?;
+    app.until_paused(2, 1).await?;
+    app.verify().await
+}

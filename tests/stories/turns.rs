@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tranche_test_cluster::json::rolled_out;
+use tranche_test_cluster::json::{rolled_out, text};
 use tranche_test_cluster::{Kind, ObjectRef, Traffic, eventually, samples};
 use tranche_test_support::{App, World, step};
 
@@ -285,4 +285,29 @@ pub async fn deleting_the_namespace_mid_release_finishes(world: Arc<World>) -> R
         ["HandedBack"]
     );
     world.cluster.ensure_invariants(&app.namespace).await
+}
+
+pub async fn a_canary_that_somebody_deletes_comes_back(world: Arc<World>) -> Result<()> {
+    let (app, _) = mid_release(&world, "removed").await?;
+    let delete = async |what: &str| {
+        app.kubectl(&["delete", what, "--cascade=foreground", "--wait=false"])
+            .await
+    };
+    delete("batchrelease/web")
+        .await?
+        .refused(1, "abort that instead")?;
+    let status = app.until_paused(1, 1).await?;
+    let name = format!("web-{}", text(&status["canaryStatus"]["canaryRevision"]));
+    let canary = Kind::Deployment.named(&app.namespace, &name);
+    let first = app.api().get(&canary).await?;
+    delete(&format!("deployment/{name}")).await?.ok()?;
+    let is_back =
+        |found: &Value| found["metadata"]["uid"] != first["metadata"]["uid"] && rolled_out(found);
+    assert_eq!(
+        app.api().until(&canary, "made again", is_back).await?["spec"]["replicas"],
+        2
+    );
+    app.approve().await?;
+    app.until_paused(1, 2).await?;
+    app.verify().await
 }

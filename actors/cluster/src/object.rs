@@ -138,6 +138,10 @@ impl Owner {
     }
 
     pub fn created(&self, object: &Object) -> bool {
-        object.annotation(names::CREATED_FOR) == Some(&self.uid)
+        let marks = [
+            object.annotation(names::CREATED_FOR),
+            object.controller_uid(),
+        ];
+        marks.contains(&Some(&self.uid))
     }
 }

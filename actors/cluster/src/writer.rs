@@ -52,6 +52,15 @@ impl Writer {
             purpose: write.purpose.clone(),
             cause,
         };
+        // A refusal would count as "look again", and whoever asks for this would ask at once.
+        let cached = self
+            .cache
+            .reader()
+            .view()
+            .get(write.kind, &write.namespace, &write.name);
+        if write.read_at.is_none() && cached.is_some() {
+            return Err(failed("it exists already".into()));
+        }
         let permit = self.calls.acquire().await;
         let result = timeout(CALL_TIMEOUT, self.send(write)).await;
         drop(permit);

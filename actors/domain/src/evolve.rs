@@ -48,7 +48,11 @@ impl State {
                 self.problem = Some(problem.clone());
             }
             Event::Unblocked {} => self.problem = None,
-            Event::RolloutPaused { .. } => self.mode = Mode::Paused,
+            Event::RolloutPaused { .. } => {
+                self.mode = Mode::Paused;
+                // The later wish wins.
+                self.update(|release| release.requests.promote = false);
+            }
             Event::RolloutResumed { .. } => self.mode = Mode::Active,
             Event::RolloutDisabled { .. } => self.mode = Mode::Disabled,
             Event::RolloutDeleted {} => self.mode = Mode::Deleted,
@@ -160,8 +164,8 @@ impl State {
                 self.end(Ending::Aborted, Some(&format!("aborted {steered}")));
             }
             Event::UndoStarted(steered) => {
-                self.update(|release| release.requests.undo = true);
                 self.end(Ending::RolledBack, Some(&format!("undone {steered}")));
+                self.update(|release| release.requests.undo = true);
             }
             Event::ReleaseFailed { reason } => self.end(Ending::Failed, Some(reason)),
             Event::PromotionFailed { reason } => self.end(Ending::PromotionFailed, Some(reason)),
@@ -245,6 +249,11 @@ impl State {
         if *task == Task::Promote {
             self.update(|release| release.promotion = Promotion::Done);
         }
+        // Once only: a template that comes after the undo is its user's own.
+        if *task == Task::Revert {
+            self.update(|release| release.requests.undo = false);
+            self.wish_pods(None);
+        }
         if let Stage::Working { list, index, .. } = self.progress.stage {
             let next = index.saturating_add(1);
             self.enter(Stage::Between { list, next });
@@ -267,6 +276,7 @@ impl State {
             release.ending = Some(ending);
             release.reason = reason.map(str::to_owned);
             release.ended_at = None;
+            release.requests.undo = false;
         });
         // What was still being built may never be: the ending must not wait for it.
         if ending != Ending::Promoted {

@@ -81,6 +81,7 @@ pub struct Problem {
 pub enum ProblemKind {
     InvalidPlan,
     CheckpointUnreadable,
+    NameTaken,
     WorkloadMissing,
     WorkloadUnusable,
     ServiceMissing,

@@ -15,7 +15,7 @@ pub struct Plan {
     pub routing: Option<Routing>,
     /// How many new pods may be unready in a batch that counts as ready.
     pub tolerance: Amount,
-    /// What new pods carry until they are promoted. An edit applies from the next release.
+    /// What new pods carry until they are promoted.
     #[serde(default, skip_serializing_if = "PodMetadata::is_empty")]
     pub pod_metadata: PodMetadata,
     /// Builds what exists at rest.

@@ -202,7 +202,7 @@ impl State {
         self.mode.lets_go() && self.progress.stage == Stage::Idle && !self.progress.set_up
     }
 
-    /// Whether a user has paused the release, by its spec or by command. A promotion beats the spec.
+    /// Whether a user has paused the release, by its spec or by command. A later promotion beats both.
     pub fn is_paused(&self) -> bool {
         self.running().is_some_and(|release| {
             let asked = release.requests;

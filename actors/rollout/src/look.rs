@@ -97,5 +97,6 @@ fn written_plan(rollout: &Object, state: &State) -> Result<Plan, String> {
 
 fn verify(scene: &Scene) -> Result<(), Problem> {
     tranche_workload::verify(scene)?;
+    kruise::batch_release::verify(scene.view, scene.owner)?;
     tranche_routing::initialize(scene)
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tranche_domain::{Amount, Ending, Plan, Release, Stage, State, Style};
+use tranche_domain::{Amount, Ending, Plan, Problem, ProblemKind, Release, Stage, State, Style};
 
 use super::api::{ObjectRef, PodMetadata};
 use super::batch_release_api::{
@@ -18,6 +18,17 @@ pub fn find(view: &View, owner: &Owner) -> Option<Object> {
     found.filter(|found| owner.created(found))
 }
 
+/// Whether a release can have a `BatchRelease`.
+pub fn verify(view: &View, owner: &Owner) -> Result<(), Problem> {
+    match view.get(Kind::BatchRelease, &owner.namespace, &owner.name) {
+        Some(other) if !owner.created(&other) => Err(ProblemKind::NameTaken.because(format!(
+            "BatchRelease {} is another rollout's, and a release needs that name",
+            owner.name
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// Creates or removes it. It owns the canary, so it comes before that and goes after it.
 pub fn existence(
     owner: &Owner,
@@ -26,7 +37,7 @@ pub fn existence(
     facts: &Facts,
 ) -> Option<Write> {
     match (found, state.running()) {
-        (None, Some(release)) if release.ending.is_none() => {
+        (None, Some(release)) if release.ending.is_none() && state.problem.is_none() => {
             let mut object = owner.new_object(Kind::BatchRelease, &owner.name);
             let finalizers = json!([names::BATCH_RELEASE_FINALIZER]);
             json::set(&mut object, &["metadata", "finalizers"], finalizers);

@@ -42,7 +42,7 @@ fn command(rollout: &Object, verb: Verb, field: &str) -> Command {
         |at| format!("{}/{}", at.mark.log, at.mark.seq),
     );
     Command {
-        id: format!("status-patch/{verb}/{published}"),
+        id: format!("status-patch/{verb:?}/{published}"),
         verb,
         revision: canary["canaryRevision"]
             .as_str()

@@ -143,6 +143,16 @@ fn what_is_invalid_or_cannot_be_honoured_is_refused_by_name() {
             "patchPodTemplateMetadata.labels: pod-template-hash is Kubernetes' to set",
         ),
         (
+            "/patchPodTemplateMetadata",
+            json!({"labels": {"a.b/c": "bad value"}}),
+            r#"patchPodTemplateMetadata.labels: "bad value" is not a valid value"#,
+        ),
+        (
+            "/patchPodTemplateMetadata",
+            json!({"annotations": {"a/": "any text"}}),
+            r#"patchPodTemplateMetadata.annotations: "a/" is not a valid key"#,
+        ),
+        (
             "/disableGenerateCanaryService",
             json!(true),
             "disableGenerateCanaryService: not supported",

@@ -126,16 +126,17 @@ fn endings() -> BTreeMap<Ending, Vec<Task>> {
     use Task::*;
     // The new pods go before the pin does, or the stable Service would send requests to them.
     let retreat = |last| {
-        let tasks = [
+        vec![
             RestoreRoutes,
-            Revert,
             Drain,
             Retreat,
             UnpinStableService,
             RemoveCanaryService,
-        ];
-        tasks.into_iter().chain([last]).collect()
+            last,
+        ]
     };
+    let mut roll_back = retreat(Finalize);
+    roll_back.insert(1, Revert);
     // The canary keeps its share until the workload has rolled, so no request returns to old pods.
     let promote = vec![
         UnpinStableService,
@@ -154,7 +155,7 @@ fn endings() -> BTreeMap<Ending, Vec<Task>> {
     ];
     BTreeMap::from([
         (Ending::Promoted, promote),
-        (Ending::RolledBack, retreat(Finalize)),
+        (Ending::RolledBack, roll_back),
         (Ending::Aborted, retreat(CleanUp)),
         (Ending::Failed, retreat(CleanUp)),
         (Ending::PromotionFailed, retreat(CleanUp)),

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tranche_domain::{Amount, Weight};
 
-use super::api::{Canary, RolloutSpec};
+use super::api::{Canary, PodMetadata, RolloutSpec};
 use crate::{Object, names};
 
 pub(super) const CANARY: &str = "spec.strategy.canary";
@@ -73,10 +73,8 @@ impl Complaints {
                 "takes one entry at most",
             );
         }
-        let patch = canary.patch_pod_template_metadata.as_ref();
-        if patch.is_some_and(|patch| patch.labels.contains_key(names::POD_HASH_LABEL)) {
-            let field = format!("{CANARY}.patchPodTemplateMetadata.labels");
-            self.add(field, "pod-template-hash is Kubernetes' to set");
+        if let Some(patch) = &canary.patch_pod_template_metadata {
+            self.pod_metadata(patch);
         }
         for (field, used) in [
             ("trafficRoutingRef", !canary.traffic_routing_ref.is_empty()),
@@ -88,6 +86,35 @@ impl Complaints {
             self.unsupported(format!("{CANARY}.{field}"), used);
         }
         canary
+    }
+
+    fn pod_metadata(&mut self, patch: &PodMetadata) {
+        let at = format!("{CANARY}.patchPodTemplateMetadata");
+        for (field, entries) in [
+            ("labels", &patch.labels),
+            ("annotations", &patch.annotations),
+        ] {
+            for key in entries.keys().filter(|key| !is_metadata_key(key)) {
+                self.add(
+                    format!("{at}.{field}"),
+                    format!("{key:?} is not a valid key"),
+                );
+            }
+        }
+        for value in
+            (patch.labels.values()).filter(|value| !value.is_empty() && !is_word(value, 63))
+        {
+            self.add(
+                format!("{at}.labels"),
+                format!("{value:?} is not a valid value"),
+            );
+        }
+        if patch.labels.contains_key(names::POD_HASH_LABEL) {
+            self.add(
+                format!("{at}.labels"),
+                "pod-template-hash is Kubernetes' to set",
+            );
+        }
     }
 
     pub(super) fn required(&mut self, field: &str, text: Option<&String>) -> String {
@@ -129,6 +156,22 @@ impl Complaints {
             self.add(field, format!("{size} is less than the previous step's"));
         }
     }
+}
+
+fn is_metadata_key(key: &str) -> bool {
+    match key.split_once('/') {
+        Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
+        None => is_word(key, 63),
+    }
+}
+
+/// Letters and digits, with `-`, `_` or `.` inside.
+fn is_word(text: &str, longest: usize) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= longest
+        && text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.chars().all(|c| plain(c) || "-_.".contains(c))
 }
 
 /// What is valid, but probably not what the user meant.

@@ -54,11 +54,15 @@ fn done(state: &State, facts: &Facts) -> Option<Event> {
     }
 }
 
-/// Set-up, clean-up and the endings that undo a release have nowhere to fail to: they keep waiting.
+/// Set-up, clean-up and the other endings have nowhere to fail to: they keep waiting.
 fn failed(state: &State, reason: String) -> Option<Event> {
     let release = state.running()?;
     match (release.ending, release.promotion) {
         (None | Some(Ending::Promoted), Promotion::NotStarted) => {
+            Some(Event::ReleaseFailed { reason })
+        }
+        // An undo that finds no stable template leaves the workload held, as an abort does.
+        (Some(Ending::RolledBack), _) if release.requests.undo => {
             Some(Event::ReleaseFailed { reason })
         }
         (Some(Ending::Promoted), Promotion::Started) => Some(Event::PromotionFailed { reason }),

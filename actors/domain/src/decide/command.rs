@@ -95,8 +95,8 @@ fn may_retry(release: &Release) -> Result<(), String> {
 fn may_resume(state: &State, release: &Release) -> Result<(), String> {
     in_its_steps(release)?;
     unless(!state.is_paused(), "the release is not paused")?;
-    let by_spec_alone = state.mode == Mode::Paused && !release.requests.pause;
-    unless(by_spec_alone, "its spec pauses it; change the spec")
+    let by_spec = state.mode == Mode::Paused && !release.requests.promote;
+    unless(by_spec, "its spec pauses it; change the spec")
 }
 
 fn may_undo(release: &Release) -> Result<(), String> {

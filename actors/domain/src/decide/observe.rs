@@ -108,18 +108,11 @@ fn turn(release: &Release, mode: Mode, workload: Option<&Workload>) -> Option<Ev
         // These wait for the stable side, which may be why the user is leaving.
         (Some(ending), _) if ending.keeps_hold() => farewell(mode, workload),
         // A rollback that can finish does, because a hand-back would show the bad pods again.
-        (Some(Ending::RolledBack), _)
-            if workload.is_none_or(|found| may_be_stuck(release, found)) =>
-        {
+        (Some(Ending::RolledBack), _) if workload.is_none_or(|found| !found.available) => {
             farewell(mode, workload)
         }
         _ => None,
     }
-}
-
-/// A rollback needs stable pods, and an undo a stable template, and neither may ever come.
-fn may_be_stuck(release: &Release, workload: &Workload) -> bool {
-    !workload.available || (release.requests.undo && workload.revision == release.revision)
 }
 
 fn scaling(release: &Release, workload: &Workload) -> Option<Event> {

@@ -6,8 +6,9 @@ use crate::{Event, Observation, Part, Plan, Stage, State};
 pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
     let state = &decision.state;
     let mut new = new.clone();
-    // Other metadata would replace the new pods while they have traffic.
-    if let (Some(old), Some(_)) = (&state.plan, state.running()) {
+    // Other metadata replaces the new pods, so it comes too late once they may have traffic.
+    let has_pods = state.running().is_some_and(|r| r.required_pods > 0);
+    if let Some(old) = state.plan.as_ref().filter(|_| has_pods) {
         new.pod_metadata = old.pod_metadata.clone();
     }
     let new = &new;

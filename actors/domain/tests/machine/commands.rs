@@ -1,6 +1,6 @@
 //! Steering.
 
-use tranche_domain::{Command, Event, Input, Mode, Verb};
+use tranche_domain::{Command, Event, Input, Mode, Outcome, Verb};
 
 use crate::plans::canary;
 use crate::spec::{Spec, command};
@@ -193,4 +193,36 @@ fn a_command_that_does_not_apply_says_why() {
     ] {
         assert_eq!(refusal(spec, command("c", verb, "v2", 1)), why);
     }
+}
+
+#[test]
+fn an_undo_reverts_once_and_is_not_overtaken_by_a_deletion() {
+    let reverted = Spec::releasing(canary())
+        .when_told(Verb::Undo)
+        .when_seen(|seen| seen.mode = Mode::Deleted)
+        .then(&["RolloutDeleted"])
+        .when_all_done()
+        .then(&["Revert", "Drain"]);
+    assert_eq!(reverted.wanted().pods, None);
+}
+
+#[test]
+fn an_undo_without_a_stable_template_leaves_the_workload_held() {
+    let failed = (aborted().when_told(Verb::Undo))
+        .when_answered(Outcome::Failed("no template".into()))
+        .then(&["ReleaseFailed", "ReleaseEnded(Failed)"]);
+    assert!(failed.state.has_claim());
+}
+
+#[test]
+fn a_pause_in_the_spec_beats_an_earlier_promotion() {
+    let hurried = Spec::releasing(canary())
+        .when_told(Verb::Approve)
+        .when_told(Verb::Promote);
+    assert!(
+        hurried
+            .when_seen(|seen| seen.mode = Mode::Paused)
+            .state
+            .is_halted()
+    );
 }

@@ -1,6 +1,6 @@
 //! Edits to the plan in the middle of a release.
 
-use tranche_domain::{Part, Pause, ProblemKind, Route, Verb};
+use tranche_domain::{Part, Pause, Plan, ProblemKind, Route, Verb};
 
 use crate::plans::{canary, step};
 use crate::spec::Spec;
@@ -104,10 +104,12 @@ fn scaling_is_recorded_and_moves_no_step() {
 }
 
 #[test]
-fn new_pod_metadata_waits_for_the_next_release() {
-    let edited = Spec::releasing(canary())
-        .when_plan(|plan| plan.pod_metadata.labels = [("track".into(), "beta".into())].into())
-        .then(&[]);
+fn new_pod_metadata_waits_for_the_next_release_once_a_batch_is_ready() {
+    let relabel =
+        |plan: &mut Plan| plan.pod_metadata.labels = [("track".into(), "beta".into())].into();
+    let starting = Spec::at_rest(canary()).when_template("v2");
+    starting.when_plan(relabel).then(&["PlanAccepted"]);
+    let edited = Spec::releasing(canary()).when_plan(relabel).then(&[]);
     let draining = edited.when_template("v3").when_all_done();
     let next = draining.when_seconds_pass(3).when_all_done();
     assert_eq!(next.wanted().plan.pod_metadata.labels["track"], "beta");

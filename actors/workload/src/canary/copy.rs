@@ -44,8 +44,9 @@ pub(super) fn keep(scene: &Scene, original: &Object, at_least: u32) -> Reaction<
     if !scene.owner.created(&copy) {
         return not_yet(format!("Deployment {name} is in the way of the canary"));
     }
-    // Somebody deleted it. Its pods serve on, but it can only grow by being made again.
-    if copy.is_deleting() && replicas(&copy) < at_least {
+    // A copy that somebody deleted gets no more pods, and no selector can be edited.
+    let is_short = copy.is_deleting() && count(&copy["status"]["replicas"]) < at_least;
+    if is_short || copy["spec"]["selector"] != selector(scene, original) {
         remove(&copy)?;
     }
     ensure(Write::edit(Kind::Deployment, &copy, "update", |edited| {
@@ -73,9 +74,17 @@ fn build(scene: &Scene, original: &Object, name: &str, replicas: u32) -> Reactio
     json::set(&mut copy, &["spec", "replicas"], replicas);
     json::remove(&mut copy, &["spec", "paused"]);
     json::set(&mut copy, &["spec", "template"], template(scene, original));
-    let selector = copy.pointer_mut("/spec/selector/matchLabels");
-    json::retarget(selector, &scene.plan.pod_metadata.labels);
+    json::set(&mut copy, &["spec", "selector"], selector(scene, original));
     Ok(copy)
+}
+
+fn selector(scene: &Scene, original: &Object) -> Value {
+    let mut selector = original["spec"]["selector"].clone();
+    json::retarget(
+        selector.get_mut("matchLabels"),
+        &scene.plan.pod_metadata.labels,
+    );
+    selector
 }
 
 fn template(scene: &Scene, original: &Object) -> Value {

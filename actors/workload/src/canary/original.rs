@@ -4,7 +4,7 @@ use serde_json::Value;
 use tranche_cluster::deployment::{self, is_observed, replicas, revision};
 use tranche_cluster::json::{self, count};
 use tranche_cluster::kruise::batch_release;
-use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
+use tranche_cluster::role::{Reaction, Scene, Unfinished, ensure, not_yet};
 use tranche_cluster::{Kind, Object, Owner, Write, names};
 use tranche_domain::{Revision, Weight};
 
@@ -108,7 +108,9 @@ pub(super) fn revert(scene: &Scene) -> Reaction<()> {
     };
     let sets = deployment::replica_sets(scene.view, &original);
     let Some(stable) = sets.iter().find(|set| release.is_stable(&revision(set))) else {
-        return not_yet("no ReplicaSet has the stable template any more");
+        return Err(Unfinished::Failed(
+            "no ReplicaSet has the stable template any more".into(),
+        ));
     };
     ensure(Write::edit(
         Kind::Deployment,
@@ -116,6 +118,13 @@ pub(super) fn revert(scene: &Scene) -> Reaction<()> {
         "revert",
         |edited| {
             json::set(edited, &["spec", "template"], deployment::template(stable));
+            // Left as it is, the id would let the same manifest through unheld.
+            let id = ["metadata", "annotations", names::ROLLOUT_ID];
+            let old_id = stable.annotation(names::ROLLOUT_ID);
+            match old_id.filter(|_| old_id != original.annotation(names::ROLLOUT_ID)) {
+                Some(old_id) => json::set(edited, &id, old_id),
+                None => json::remove(edited, &id),
+            }
         },
     ))
 }

@@ -31,6 +31,8 @@ impl UsersIntent {
             self.0.remove(&key);
         } else if let Some(intent) = self.0.get_mut(&key).filter(|_| is_an_undo(moment)) {
             intent["spec"]["template"] = template(moment.new).clone();
+            let id = "rollouts.kruise.io/rollout-id";
+            intent["annotations"][id] = moment.new["metadata"]["annotations"][id].clone();
         } else if is_users
             && !moment.is_ours()
             && matches!(
@@ -54,6 +56,7 @@ fn is_an_undo(moment: &Moment) -> bool {
     let mut commands = moment.before.all(Kind::ReleaseCommand);
     moment.is_ours()
         && moment.change.kind == Kind::Deployment
+        && template(moment.old) != template(moment.new)
         && commands.any(|command| command["spec"]["verb"] == "undo")
         && (moment.before.replica_sets_of(moment.old))
             .any(|set| runs_template(set, template(moment.new)))
