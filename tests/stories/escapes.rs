@@ -15,6 +15,16 @@ async fn until_message(app: &App, part: &str) -> Result<Value> {
         .await
 }
 
+async fn scale_to_zero(app: &App) -> Result<Value> {
+    app.kubectl(&["scale", "deployment/web", "--replicas=0"])
+        .await?
+        .ok()?;
+    let empty = |found: &Value| found["status"]["replicas"].is_null();
+    app.api()
+        .until(&app.deployment(), "without pods", empty)
+        .await
+}
+
 async fn disable(app: &App, disabled: bool) -> Result<Value> {
     app.api()
         .patch(&app.rollout(), &json!({"spec": {"disabled": disabled}}))
@@ -61,13 +71,7 @@ pub async fn a_workload_at_zero_rolls_back(world: Arc<World>) -> Result<()> {
     let app = App::serving(&world, "zero", &[step(40, None)]).await?;
     app.set_image("v2").await?;
     app.until_paused(1, 1).await?;
-    app.kubectl(&["scale", "deployment/web", "--replicas=0"])
-        .await?
-        .ok()?;
-    let empty = |found: &Value| found["status"]["replicas"].is_null();
-    app.api()
-        .until(&app.deployment(), "without pods", empty)
-        .await?;
+    scale_to_zero(&app).await?;
     app.set_image("v1").await?;
     app.until_ended(1, false).await?;
     app.verify().await
@@ -132,13 +136,7 @@ pub async fn a_held_revision_that_kubernetes_starts_by_itself_is_reported(
         .await?;
     app.set_image("v1").await?;
     app.until_paused(2, 1).await?;
-    app.kubectl(&["scale", "deployment/web", "--replicas=0"])
-        .await?
-        .ok()?;
-    let empty = |found: &Value| found["status"]["replicas"].is_null();
-    app.api()
-        .until(&app.deployment(), "without pods", empty)
-        .await?;
+    scale_to_zero(&app).await?;
     app.kubectl(&["scale", "deployment/web", "--replicas=5"])
         .await?
         .ok()?;

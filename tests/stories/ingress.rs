@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use http::HeaderMap;
 use serde_json::{Value, json};
-use tranche_test_cluster::Kind;
+use tranche_test_cluster::{Kind, samples};
 use tranche_test_support::{App, World, step};
 
 use crate::ensure_share;
@@ -88,4 +88,25 @@ pub async fn only_matching_requests_reach_the_new_version(world: Arc<World>) -> 
     other.ensure_no_failures()?;
     by_cookie.ensure_no_failures()?;
     app.verify_with(tester).await
+}
+
+pub async fn an_ingress_and_a_route_move_together(world: Arc<World>) -> Result<()> {
+    let mut app = App::new(&world, "both", &[step(30, None)]).await?;
+    let other_host = format!("ingress.{}", app.host);
+    app.apply(&samples::ingress("web", &other_host)).await?;
+    let routing = &mut app.manifests.rollout["spec"]["strategy"]["canary"]["trafficRoutings"][0];
+    routing["ingress"] = json!({"name": "web"});
+    app.deploy().await?;
+    let (by_route, by_ingress) = (
+        app.traffic().await?,
+        world.cluster.traffic(&other_host).await?,
+    );
+    app.set_image("v2").await?;
+    app.until_paused(1, 1).await?;
+    ensure_share(&by_route, "v2", 30.0).await?;
+    ensure_share(&by_ingress, "v2", 30.0).await?;
+    app.tranche("abort", &[]).await?.ok()?;
+    app.until_ended(1, false).await?;
+    by_ingress.ensure_no_failures()?;
+    app.verify_with(by_route).await
 }

@@ -30,6 +30,7 @@ fn main() -> ExitCode {
         story!(release::without_routing_only_pods_move),
         story!(release::the_example_manifest_releases),
         story!(ingress::weights_move_through_a_canary_ingress),
+        story!(ingress::an_ingress_and_a_route_move_together),
         story!(ingress::only_matching_requests_reach_the_new_version),
         story!(steering::an_abort_beats_a_promotion_of_unready_pods),
         story!(steering::one_command_promotes_a_release_that_was_paused_by_hand),

@@ -221,6 +221,7 @@ pub async fn however_the_rollout_is_deleted_nothing_is_left(world: Arc<World>) -
             Value::Null,
             "{way}"
         );
+        app.verify().await?;
     }
     Ok(())
 }

@@ -201,7 +201,10 @@ fn ending_reported(moment: &Moment) -> Option<Ending> {
     let [from, to] = [moment.old, moment.new].map(|rollout| text(&rollout["status"]["phase"]));
     let comes_to_rest =
         matches!(from, "Progressing" | "Disabling") && matches!(to, "Healthy" | "Disabled");
-    if moment.new.is_null() || comes_to_rest {
+    // A user who takes our finalizer off has not waited for the ending.
+    let finalizers = json::items(&moment.old["metadata"]["finalizers"]);
+    let is_forced = !moment.is_ours() && finalizers.contains(&"rollouts.kruise.io/rollout".into());
+    if (moment.new.is_null() && !is_forced) || comes_to_rest {
         Some(Ending::HandedBack)
     } else {
         (is_aborted(moment.new) && !is_aborted(moment.old)).then_some(Ending::Aborted)
