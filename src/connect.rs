@@ -5,11 +5,18 @@ use std::fmt;
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use rustls::crypto::CryptoProvider;
 
 use crate::cli::Global;
+
+/// Creates nothing, but passes through admission.
+pub const DRY_RUN: PostParams = PostParams {
+    dry_run: true,
+    field_manager: None,
+};
 
 /// Marks an error as one of usage or connection, which has its own exit code.
 #[derive(Debug)]

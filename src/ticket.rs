@@ -11,6 +11,7 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use ring::hmac;
 use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
+use tranche_cluster::json::hex;
 
 pub const HEADER: &str = "x-tranche-ticket";
 const LIFETIME_SECONDS: i64 = 60;
@@ -63,10 +64,6 @@ impl Signer {
         let tag = URL_SAFE_NO_PAD.decode(tag);
         tag.is_ok_and(|tag| hmac::verify(&self.0, text.as_bytes(), &tag).is_ok())
     }
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

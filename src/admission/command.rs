@@ -18,11 +18,7 @@ pub(super) async fn stamp(admission: &Admission, request: &Request) -> Verdict {
         .map_err(|error| Refusal::Unavailable(format!("cannot check access: {error}")))?
         .map_err(Refusal::Forbidden)?;
 
-    let target = admission
-        .cache
-        .reader()
-        .view()
-        .get(Kind::Rollout, namespace, name);
+    let target = admission.cache.get(Kind::Rollout, namespace, name);
     let is_meant = |uid: &str| spec.target.uid.as_ref().is_none_or(|meant| meant == uid);
     let Some(target) = target.filter(|target| is_meant(target.uid())) else {
         let message = format!("spec.target: Rollout {name} does not exist, or has another uid");

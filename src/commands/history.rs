@@ -1,14 +1,13 @@
 //! `history`: the audit trail, from the running daemon or from a stopped one's log.
 
 use anyhow::{Context, Result, bail};
-use kube::api::PostParams;
 use kube::{Api, Client};
 use tranche_cluster::command::{AccessTicket, AccessTicketSpec, DaemonAddress};
 use tranche_store::{Envelope, Log};
 
 use super::one_namespace;
 use crate::cli::{Format, Global, HistoryArgs, Name};
-use crate::connect::UsageOrConnection;
+use crate::connect::{DRY_RUN, UsageOrConnection};
 use crate::{connect, output, ticket, trail};
 
 pub async fn history(global: &Global, args: HistoryArgs) -> Result<()> {
@@ -46,13 +45,9 @@ async fn namespace_offline(global: &Global) -> String {
 }
 
 async fn from_daemon(client: &Client, name: &Name) -> Result<Vec<Envelope>> {
-    let dry_run = PostParams {
-        dry_run: true,
-        field_manager: None,
-    };
     let blank = AccessTicket::new("history", AccessTicketSpec::default());
     let absent = "cannot reach the daemon; to read a stopped one's log, use --data-dir";
-    let ticket = match Api::all(client.clone()).create(&dry_run, &blank).await {
+    let ticket = match Api::all(client.clone()).create(&DRY_RUN, &blank).await {
         Err(kube::Error::Api(status)) if status.code == 403 => bail!(status.message),
         asked => asked.context(UsageOrConnection(absent))?.spec,
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
 use kube::core::ApiResource;
 use kube::runtime::conditions::is_crd_established;
 use kube::runtime::wait::await_condition;
@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use super::tls::Identity;
 use super::webhooks::{self, Place};
+use crate::connect::DRY_RUN;
 
 pub const PROBE_PATH: &str = "/probe";
 pub const PROBE_ANSWER: &str = "the daemon was reached";
@@ -57,13 +58,9 @@ async fn provoke_call(client: &Client, name: &str) -> Result<()> {
     namespace
         .labels_mut()
         .insert(PROBE_LABEL.into(), name.into());
-    let dry_run = PostParams {
-        dry_run: true,
-        field_manager: None,
-    };
     let (api, mut backoff) = (Api::all(client.clone()), Backoff::default());
     loop {
-        match api.create(&dry_run, &namespace).await {
+        match api.create(&DRY_RUN, &namespace).await {
             Err(kube::Error::Api(status)) if status.message.contains(PROBE_ANSWER) => return Ok(()),
             Err(error) => bail!(error),
             // The API server has not noticed the configuration yet.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
+use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::core::ApiResource;
 use kube::{Api, Client};
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ use tranche_cluster::{Backoff, Kind, names};
 
 use super::tls::Identity;
 use crate::admission::{Hook, PROBE_ANSWER, PROBE_NAME};
+use crate::connect::DRY_RUN;
 use crate::ticket::Signer;
 
 /// The name of both configurations.
@@ -217,13 +218,9 @@ fn webhook(hook: Hook, place: &Place, identity: &Identity, signer: &Signer) -> V
 pub async fn await_in_force(client: &Client) {
     let api = Api::all(client.clone());
     let probe = AccessTicket::new(PROBE_NAME, AccessTicketSpec::default());
-    let dry_run = PostParams {
-        dry_run: true,
-        field_manager: None,
-    };
     let mut backoff = Backoff::default();
     for attempt in 1.. {
-        let cause = match api.create(&dry_run, &probe).await {
+        let cause = match api.create(&DRY_RUN, &probe).await {
             Err(kube::Error::Api(status)) if status.message.contains(PROBE_ANSWER) => return,
             Err(kube::Error::Api(status)) => status.message,
             Err(error) => error.to_string(),

@@ -45,6 +45,14 @@ impl Cache {
         }
     }
 
+    /// For a caller that need not be woken when the object changes.
+    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Object> {
+        self.lock()
+            .objects
+            .get(&key(kind, namespace, name))
+            .cloned()
+    }
+
     pub fn insert(&self, kind: Kind, object: Object) {
         let key = key(kind, object.namespace(), object.name());
         self.lock().put(key, Some(object));

@@ -70,8 +70,11 @@ pub fn fingerprint(value: &Value) -> String {
 }
 
 pub fn sha256_hex(text: &str) -> String {
-    let hash = digest(&SHA256, text.as_bytes());
-    hash.as_ref().iter().map(|b| format!("{b:02x}")).collect()
+    hex(digest(&SHA256, text.as_bytes()).as_ref())
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 // Sorts by itself, because any crate in the build can switch serde_json to insertion order.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::json::items;
-use crate::{Kind, names};
+use crate::{Kind, View, names};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object(Arc<Value>);
@@ -135,6 +135,18 @@ impl Owner {
                 "ownerReferences": [self.reference()],
             },
         })
+    }
+
+    /// The object of this name, if this rollout created it.
+    pub fn find(&self, view: &View, kind: Kind, name: &str) -> Option<Object> {
+        let found = view.get(kind, &self.namespace, name);
+        found.filter(|found| self.created(found))
+    }
+
+    /// Whether somebody else's object has this name.
+    pub fn is_taken(&self, view: &View, kind: Kind, name: &str) -> bool {
+        let found = view.get(kind, &self.namespace, name);
+        found.is_some_and(|found| !self.created(&found))
     }
 
     pub fn created(&self, object: &Object) -> bool {

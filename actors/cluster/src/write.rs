@@ -12,7 +12,7 @@ pub struct Write {
     /// The `resourceVersion` that was read; none if the object was absent.
     pub read_at: Option<String>,
     pub action: Action,
-    /// What it does, to follow "to": `scale Deployment web to 4`.
+    /// What it does, to follow "to": `pin Service web`.
     pub purpose: String,
 }
 

@@ -53,12 +53,8 @@ impl Writer {
             cause,
         };
         // A refusal would count as "look again", and whoever asks for this would ask at once.
-        let cached = self
-            .cache
-            .reader()
-            .view()
-            .get(write.kind, &write.namespace, &write.name);
-        if write.read_at.is_none() && cached.is_some() {
+        let cached = || self.cache.get(write.kind, &write.namespace, &write.name);
+        if write.read_at.is_none() && cached().is_some() {
             return Err(failed("it exists already".into()));
         }
         let permit = self.calls.acquire().await;

@@ -80,10 +80,7 @@ impl Registry {
         let (owner, Services { cache, writer, .. }) = (owner.clone(), self.services.clone());
         let message = format!("Tranche cannot run this rollout: {failure}");
         let publish = async move {
-            let rollout = cache
-                .reader()
-                .view()
-                .get(owner.kind, &owner.namespace, &owner.name)?;
+            let rollout = cache.get(owner.kind, &owner.namespace, &owner.name)?;
             let status = json!(kruise::failure_status(&rollout, &message));
             let write = Write::status(owner.kind, &rollout, &status)?;
             writer

@@ -34,8 +34,10 @@ impl Ingress<'_> {
         let Some(original) = scene.get(Kind::Ingress, name) else {
             return Err(ProblemKind::RouteMissing.because(format!("Ingress {name} does not exist")));
         };
-        let in_the_way = scene.get(Kind::Ingress, &canary_name);
-        if in_the_way.is_some_and(|other| !scene.owner.created(&other)) {
+        if scene
+            .owner
+            .is_taken(scene.view, Kind::Ingress, &canary_name)
+        {
             return unusable(format!(
                 "Ingress {canary_name} already exists, and a release needs that name"
             ));
@@ -79,7 +81,10 @@ impl Provider for Ingress<'_> {
         let mut blank = self
             .blank_canary(scene)
             .or_else(|why| not_yet(why.message))?;
-        let Some(canary) = twin::find(scene, Kind::Ingress, &self.canary_name()) else {
+        let Some(canary) = scene
+            .owner
+            .find(scene.view, Kind::Ingress, &self.canary_name())
+        else {
             steer(&mut blank, &steering_for(&Weight::NONE.into()));
             return Err(Write::create(Kind::Ingress, blank).into());
         };
@@ -98,7 +103,7 @@ impl Provider for Ingress<'_> {
 
     fn finalise(&self, scene: &Scene) -> Reaction<()> {
         let name = self.canary_name();
-        let canary = twin::find(scene, Kind::Ingress, &name);
+        let canary = scene.owner.find(scene.view, Kind::Ingress, &name);
         if canary.is_some_and(|canary| takes_more(&steering_of(&canary), &Steering::new())) {
             backends::stable_can_take_more(scene, self.routing)?;
         }

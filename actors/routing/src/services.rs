@@ -42,12 +42,12 @@ pub(crate) fn verify(scene: &Scene, routing: &Routing) -> Result<(), Problem> {
             ));
         }
     }
-    match scene.get(Kind::Service, canary) {
-        Some(other) if !scene.owner.created(&other) => unusable(format!(
+    if scene.owner.is_taken(scene.view, Kind::Service, canary) {
+        return unusable(format!(
             "Service {canary} already exists, and a release needs that name"
-        )),
-        _ => Ok(()),
+        ));
     }
+    Ok(())
 }
 
 pub(crate) fn pin(scene: &Scene, routing: &Routing) -> Reaction<()> {

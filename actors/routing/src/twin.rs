@@ -28,15 +28,9 @@ pub(crate) fn of(scene: &Scene, kind: Kind, name: &str, original: &Object) -> Va
     twin
 }
 
-pub(crate) fn find(scene: &Scene, kind: Kind, name: &str) -> Option<Object> {
-    scene
-        .get(kind, name)
-        .filter(|found| scene.owner.created(found))
-}
-
 /// Done when it is seen to be gone. Somebody else's object of that name is left alone.
 pub(crate) fn remove(scene: &Scene, kind: Kind, name: &str) -> Reaction<()> {
-    let Some(twin) = find(scene, kind, name) else {
+    let Some(twin) = scene.owner.find(scene.view, kind, name) else {
         return Ok(());
     };
     ensure((!twin.is_deleting()).then(|| Write::delete(kind, &twin)))?;

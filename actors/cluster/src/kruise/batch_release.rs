@@ -14,19 +14,18 @@ use crate::{Kind, Object, Owner, View, Write, json, names};
 
 /// The rollout's own `BatchRelease`, which has its name.
 pub fn find(view: &View, owner: &Owner) -> Option<Object> {
-    let found = view.get(Kind::BatchRelease, &owner.namespace, &owner.name);
-    found.filter(|found| owner.created(found))
+    owner.find(view, Kind::BatchRelease, &owner.name)
 }
 
 /// Whether a release can have a `BatchRelease`.
 pub fn verify(view: &View, owner: &Owner) -> Result<(), Problem> {
-    match view.get(Kind::BatchRelease, &owner.namespace, &owner.name) {
-        Some(other) if !owner.created(&other) => Err(ProblemKind::NameTaken.because(format!(
+    if owner.is_taken(view, Kind::BatchRelease, &owner.name) {
+        return Err(ProblemKind::NameTaken.because(format!(
             "BatchRelease {} is another rollout's, and a release needs that name",
             owner.name
-        ))),
-        _ => Ok(()),
+        )));
     }
+    Ok(())
 }
 
 /// Creates or removes it. It owns the canary, so it comes before that and goes after it.

@@ -30,8 +30,11 @@ fn jump(rollout: &Object) -> Option<Command> {
         number(&canary["currentStepIndex"])?,
         number(&canary["nextStepIndex"])?,
     );
+    if next == current.saturating_add(1) {
+        return None;
+    }
     let steps = spec(rollout).ok()?.strategy.canary?.steps.len();
-    let asks = next != current.saturating_add(1) && (1..=steps).contains(&next);
+    let asks = (1..=steps).contains(&next);
     asks.then(|| command(rollout, Verb::Jump(next), "nextStepIndex"))
 }
 

@@ -26,8 +26,9 @@ fn shorten(name: &str, longest: usize) -> &str {
 }
 
 pub(super) fn find(scene: &Scene, revision: &Revision) -> Option<Object> {
-    let found = scene.get(Kind::Deployment, &name(scene, revision));
-    found.filter(|copy| scene.owner.created(copy))
+    scene
+        .owner
+        .find(scene.view, Kind::Deployment, &name(scene, revision))
 }
 
 pub(super) fn all(scene: &Scene) -> Vec<Object> {
