@@ -246,7 +246,7 @@ impl<'a> Opened<'a> {
         let mut bytes = Vec::with_capacity(FRAME_BYTES);
         (self.file.seek(SeekFrom::Start(offset)))
             .and_then(|_| (&self.file).take(length).read_to_end(&mut bytes))
-            .map_err(|error| Error::io("read", &self.chunk.path(self.dir))(error))?;
+            .map_err(|error| Error::reading(self.dir, &self.chunk.path(self.dir))(error))?;
         Ok(bytes)
     }
 }

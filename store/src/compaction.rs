@@ -20,17 +20,24 @@ pub fn surplus(chunks: &[Chunk], max_bytes: u64) -> u64 {
 }
 
 /// It goes by the cuts alone, so it also finishes what a crash interrupted.
-pub fn compact(database: &Database, writer: &Writer, cuts: &[Cut]) -> Result<(), Error> {
+/// `recorded_at` is the position by which they are all on record.
+pub fn compact(
+    database: &Database,
+    writer: &Writer,
+    cuts: &[Cut],
+    recorded_at: u64,
+) -> Result<(), Error> {
     let reach = cuts
         .iter()
         .map(|cut| cut.through.position)
         .max()
         .unwrap_or(0);
+    // Without its cut nothing of a stream chains, so the record must outlive a lost database.
     let seal = move |committer: &mut Committer| {
         committer.ensure_room()?;
-        committer.seal(reach)
+        committer.seal(recorded_at)
     };
-    while writer.call(seal)? < reach {}
+    while !cuts.is_empty() && writer.call(seal)? < recorded_at {}
     let through: HashMap<_, _> = cuts
         .iter()
         .map(|cut| (cut.stream.as_str(), cut.through.seq))

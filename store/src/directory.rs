@@ -9,26 +9,39 @@ use crate::Error;
 const LOCK_FILE: &str = "lock";
 
 /// The sole right to use a directory. The kernel takes it back if the process dies.
-pub struct Lock(File);
+pub struct Lock(Vec<File>);
 
 impl Lock {
     pub fn acquire(dir: &Path) -> Result<Self, Error> {
         let path = dir.join(LOCK_FILE);
+        let in_use = || Error::InUse {
+            dir: dir.to_owned(),
+        };
+        let mut lock = Self(Vec::new());
+        // The file can be deleted, so the directory is locked too where the system allows that.
+        if let Ok(directory) = File::open(dir) {
+            match directory.try_lock() {
+                Ok(()) => lock.0.push(directory),
+                Err(TryLockError::WouldBlock) => return Err(in_use()),
+                Err(TryLockError::Error(_)) => {}
+            }
+        }
         let file = File::create(&path).map_err(Error::io("open", &path))?;
         match file.try_lock() {
-            Ok(()) => Ok(Self(file)),
-            Err(TryLockError::WouldBlock) => Err(Error::InUse {
-                dir: dir.to_owned(),
-            }),
-            Err(TryLockError::Error(error)) => Err(Error::io("lock", &path)(error)),
+            Ok(()) => lock.0.push(file),
+            Err(TryLockError::WouldBlock) => return Err(in_use()),
+            Err(TryLockError::Error(error)) => return Err(Error::io("lock", &path)(error)),
         }
+        Ok(lock)
     }
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough while a child process between fork and exec shares the handle.
-        let _ = self.0.unlock();
+        for file in &self.0 {
+            let _ = file.unlock();
+        }
     }
 }
 

@@ -70,6 +70,9 @@ pub enum Error {
     #[error("line {line} of the export is wrong: {reason}; use another copy of it")]
     BadExport { line: u64, reason: String },
 
+    #[error("the export is compressed; pipe it through `{program} -dc`, and give - as the file")]
+    CompressedExport { program: &'static str },
+
     #[error("the export was broken off: {reason}")]
     ExportFailed { reason: String },
 
@@ -91,6 +94,12 @@ pub enum Error {
 
     #[error("cannot {action} {path}: the disk is full; free some space, or enlarge the volume")]
     DiskFull { action: &'static str, path: PathBuf },
+
+    #[error(
+        "cannot {action} {path}: it is read-only, and even reading a log writes to its directory; \
+         mount the volume for writing, or work on a copy"
+    )]
+    ReadOnly { action: &'static str, path: PathBuf },
 
     #[error("cannot {action} {path}")]
     Io {
@@ -136,12 +145,21 @@ impl Error {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
                     Self::DiskFull { action, path }
                 }
+                ErrorKind::ReadOnlyFilesystem => Self::ReadOnly { action, path },
                 _ => Self::Io {
                     action,
                     path,
                     source,
                 },
             }
+        }
+    }
+
+    /// The same for reading one of a log's files, where a bad sector is damage like any other.
+    pub(crate) fn reading<'a>(dir: &'a Path, path: &'a Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| match is_bad_sector(&source) {
+            true => Self::damaged(dir, format!("{} is unreadable ({source})", path.display())),
+            false => Self::io("read", path)(source),
         }
     }
 
@@ -159,4 +177,9 @@ impl Error {
             reason: reason.into(),
         }
     }
+}
+
+pub(crate) fn is_bad_sector(error: &io::Error) -> bool {
+    const EIO: i32 = 5;
+    cfg!(unix) && error.raw_os_error() == Some(EIO)
 }

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, Read, Write};
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -11,6 +12,9 @@ use crate::{Cut, Envelope, Error, FORMAT_VERSION, chain};
 
 /// Bounds the memory that a file without line ends can take.
 const LONGEST_LINE: u64 = 256 << 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// How their files begin.
+const COMPRESSORS: [(&[u8], &str); 2] = [(b"\x28\xb5\x2f\xfd", "zstd"), (b"\x1f\x8b", "gzip")];
 
 /// The lines that are not events.
 #[derive(Serialize, Deserialize)]
@@ -176,8 +180,10 @@ impl<R: BufRead> Export<R> {
         if serde_json::to_vec(&end(&summary)).ok().as_ref() != Some(&self.end) {
             return Err(self.wrong("the lines before it do not add up to this end"));
         }
-        if self.line()?.is_some() {
-            return Err(self.wrong("it comes after the end"));
+        while let Some(line) = self.line()? {
+            if !line.trim_ascii().is_empty() {
+                return Err(self.wrong("it comes after the end"));
+            }
         }
         Ok((summary, self.audit))
     }
@@ -192,7 +198,20 @@ impl<R: BufRead> Export<R> {
             action: "read",
             source,
         })?;
-        line.pop_if(|last| *last == b'\n');
+        if self.number == 1 {
+            let mut compressors = COMPRESSORS.iter();
+            if let Some((_, program)) = compressors.find(|(start, _)| line.starts_with(start)) {
+                return Err(Error::CompressedExport { program });
+            } else if line.starts_with(BYTE_ORDER_MARK) {
+                line.drain(..BYTE_ORDER_MARK.len());
+            }
+        }
+        let is_ended = line.pop_if(|last| *last == b'\n').is_some();
+        line.pop_if(|last| *last == b'\r');
+        let is_cut = || serde_json::from_slice::<IgnoredAny>(&line).is_err_and(|why| why.is_eof());
+        if !is_ended && !line.trim_ascii().is_empty() && is_cut() {
+            return Err(self.wrong("the export stops in the middle of it"));
+        }
         if str::from_utf8(&line).is_err() {
             return Err(self.wrong("it is not text"));
         }

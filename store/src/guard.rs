@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::panic::{self, AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+use crate::error::is_bad_sector;
 use crate::{Error, database};
 
 thread_local! {
@@ -35,7 +36,7 @@ pub fn guarded<T>(
             if !matches!(
                 error.kind(),
                 ErrorKind::UnexpectedEof | ErrorKind::InvalidData
-            ) =>
+            ) && !(action == "open" && is_bad_sector(&error)) =>
         {
             return Err(Error::io(action, &dir.join(database::DIRECTORY))(error));
         }

@@ -21,7 +21,7 @@ use crate::storage::{Storage, WithoutRoom};
 use crate::writer::Writer;
 use crate::{
     Append, Bookmark, Cut, Envelope, Error, Keeper, Limits, Note, SnapshotKey, Standing, Summary,
-    Witness, compaction, export, head, manifest, notes, retention, snapshot, witness,
+    Witness, compaction, export, head, manifest, notes, replace, retention, snapshot, witness,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +79,7 @@ impl Log {
         create_directory(dir)?;
         let lock = Lock::acquire(dir)?;
         let found = Storage::find(dir)?;
+        replace::discard_unfinished(dir).ok();
         let room = Room::new(dir, options.ballast_bytes);
         let storage = match found {
             Some(id) => Storage::open(dir, id, WithoutRoom::OpenAnyway)?,
@@ -297,17 +298,14 @@ impl Log {
 
     /// The log's newest event, if that is a note.
     pub fn last_note(&self) -> Result<Option<Note>, Error> {
-        let seq = self
-            .0
-            .database
-            .head(notes::STREAM)?
-            .map_or(0, |head| head.seq);
-        let last = self
-            .read(notes::STREAM, seq.saturating_sub(1))
-            .next()
-            .transpose()?;
-        let last = last.filter(|last| last.position == self.position());
+        let last = (self.newest_note()?).filter(|last| last.position == self.position());
         Ok(last.as_ref().and_then(Note::of))
+    }
+
+    fn newest_note(&self) -> Result<Option<Envelope>, Error> {
+        let head = self.0.database.head(notes::STREAM)?;
+        let before = head.map_or(0, |head| head.seq.saturating_sub(1));
+        self.read(notes::STREAM, before).next().transpose()
     }
 
     /// Removes what the limits and the keeper let go, records that, and returns the new cuts.
@@ -339,7 +337,8 @@ impl Log {
             .iter()
             .filter(|cut| outline.heads.get(&cut.stream) == Some(&cut.head()));
         snapshot::forget(database.dir(), emptied.map(|cut| cut.stream.as_str()));
-        compaction::compact(database, writer, &database.cuts()?)?;
+        let recorded_at = self.newest_note()?.map_or(0, |note| note.position);
+        compaction::compact(database, writer, &database.cuts()?, recorded_at)?;
         Ok(chosen)
     }
 }

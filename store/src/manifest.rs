@@ -32,7 +32,7 @@ pub fn read_id(dir: &Path) -> Result<Option<Uuid>, Error> {
     let path = dir.join(FILE);
     let bytes = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        result => result.map_err(Error::io("read", &path))?,
+        result => result.map_err(Error::reading(dir, &path))?,
     };
     let unreadable = |error| Error::damaged(dir, format!("{FILE} is unreadable ({error})"));
     // The version is read by itself, since a newer format may have changed all the rest.

@@ -73,6 +73,11 @@ impl Note {
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Note::GapFound { witness, position } if witness.position <= *position => write!(
+                f,
+                "events are missing: log {} had reached position {}, and this one, at {position}, cannot be shown to hold them",
+                witness.log, witness.position
+            ),
             Note::GapFound { witness, position } => write!(
                 f,
                 "events are missing: log {} had reached position {}, and this one went on from {position}",

@@ -97,7 +97,10 @@ fn rebuild(dir: &Path, new: &Path, damage: &str) -> Result<(Summary, BTreeSet<St
         }
     }
     let recovered = Note::LogRecovered {
-        damage: damage.to_owned(),
+        damage: match acknowledged {
+            Some(_) => damage.to_owned(),
+            None => format!("{damage}; nothing says where it ended, so more may be lost"),
+        },
         kept,
         lost,
     };

@@ -44,10 +44,15 @@ pub fn with<T>(
     build: impl FnOnce(&Path) -> Result<T, Error>,
 ) -> Result<(T, Option<PathBuf>), Error> {
     let building = dir.join(BUILDING);
-    remove_scratch(&building)?;
+    discard_unfinished(dir)?;
     let built = build(&building).inspect_err(|_| drop(remove_scratch(&building)))?;
     rename(&building, &dir.join(BUILT))?;
     Ok((built, finish(dir)?))
+}
+
+/// Frees the space of a log that a crash left half built. Call it under the lock.
+pub fn discard_unfinished(dir: &Path) -> Result<(), Error> {
+    remove_scratch(&dir.join(BUILDING))
 }
 
 /// Does what is left of a replacement, if anything.
@@ -58,7 +63,7 @@ pub fn finish(dir: &Path) -> Result<Option<PathBuf>, Error> {
             create_directory(&old)?;
             rename(&dir.join(name), &old.join(name))?;
         }
-        remove_scratch(&dir.join(snapshot::DIRECTORY))?;
+        snapshot::forget_all(dir);
         if old.exists() {
             let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ").to_string();
             create_directory(&dir.join(SET_ASIDE))?;

@@ -1,7 +1,7 @@
 //! Chooses which old events may go. A stream is cut only before an event that holds its whole
 //! state, or at its end once nothing will read it again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -39,10 +39,14 @@ pub(crate) fn choose(
         .map(|cut| (cut.stream.clone(), cut.clone()))
         .collect();
     let (present, mut chosen) = (read.clone(), BTreeMap::new());
+    // An event that a wrong clock has dated in the future holds up its own stream, and no other.
+    let (now, mut postdated) = (Timestamp::now(), BTreeSet::new());
     for record in records {
         let record = record?;
         let before = read.get(&record.stream);
-        if before.is_some_and(|before| record.seq <= before.through.seq) {
+        if before.is_some_and(|before| record.seq <= before.through.seq)
+            || postdated.contains(&record.stream)
+        {
             continue;
         }
         // Checked, or removing the events would remove the signs of their damage too.
@@ -51,7 +55,11 @@ pub(crate) fn choose(
         let envelope = crate::chain::verify(&record.line, &previous.hash)
             .map_err(|reason| Error::broken(&record.stream, previous.seq + 1, reason))?;
         if record.position > surplus && older_than.is_none_or(|limit| envelope.time >= limit) {
-            break;
+            if envelope.time <= now {
+                break;
+            }
+            postdated.insert(record.stream);
+            continue;
         }
         if let Some(before) = before.filter(|_| keeper.holds_whole_state(&envelope)) {
             chosen.insert(record.stream.clone(), before.clone());

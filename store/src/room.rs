@@ -60,7 +60,7 @@ impl Room {
         if !self.is_watched() {
             return true;
         }
-        if !self.has_ballast {
+        if !self.has_ballast || !self.dir.join(FILE).exists() {
             self.take_ballast();
         }
         if self.available() < self.low {

@@ -1,18 +1,21 @@
 //! Finds the events in a damaged log's files, trusting none of them. It changes nothing.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 
 use crate::database::{self, Database};
 use crate::directory::{copy_directory, list, remove_scratch};
+use crate::error::is_bad_sector;
 use crate::head::Head;
 use crate::record::Record;
 use crate::{Cut, Envelope, Error, chunk, storage};
 
 const LINE_START: &[u8] = b"{\"id\":\"";
+const BLOCK_BYTES: u64 = 4096;
 
 pub struct Salvage {
     chunks: Vec<PathBuf>,
@@ -38,11 +41,14 @@ impl Salvage {
             let source = dir.join(name);
             for path in [list(&source)?, list(&source.join("blobs"))?].concat() {
                 if path.is_file() {
-                    salvage.carve(&fs::read(&path).map_err(Error::io("read", &path))?);
+                    salvage.carve(&read_around_bad_sectors(&path)?);
                 }
             }
             // Only sled can join the parts of a long line. It works on a copy, which it may spoil.
-            copy_directory(&source, &scratch.join(database::DIRECTORY))?;
+            match copy_directory(&source, &scratch.join(database::DIRECTORY)) {
+                Err(Error::Io { source, .. }) if is_bad_sector(&source) => {}
+                copied => copied?,
+            }
             if let Ok(database) = Database::open(scratch) {
                 let sealed = database.sealed_position().unwrap_or(0);
                 for position in sealed.saturating_add(1)..=database.last_position().unwrap_or(0) {
@@ -89,7 +95,7 @@ impl Salvage {
                 .into_values()
                 .try_for_each(&mut take)?;
             if let Some(path) = path {
-                for record in chunk::carve(&fs::read(path).map_err(Error::io("read", path))?) {
+                for record in chunk::carve(&read_around_bad_sectors(path)?) {
                     waiting.entry(record.position).or_default().push(record);
                 }
             }
@@ -119,4 +125,20 @@ impl Salvage {
             rivals.sort_by(|a, b| b.line.cmp(&a.line));
         }
     }
+}
+
+/// The file without the blocks that the disk cannot read.
+fn read_around_bad_sectors(path: &Path) -> Result<Vec<u8>, Error> {
+    let read = || -> io::Result<_> {
+        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        for block in 0..=file.metadata()?.len() / BLOCK_BYTES {
+            file.seek(SeekFrom::Start(block * BLOCK_BYTES))?;
+            match (&file).take(BLOCK_BYTES).read_to_end(&mut bytes) {
+                Err(error) if !is_bad_sector(&error) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(bytes)
+    };
+    read().map_err(Error::io("read", path))
 }

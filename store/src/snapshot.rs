@@ -3,6 +3,7 @@
 //! A snapshot is never synced and never needed. One that is torn, of another version, or of an event
 //! that this log lacks counts as absent.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Bookmark, chain, directory};
 
-pub const DIRECTORY: &str = "snapshots";
+const DIRECTORY: &str = "snapshots";
+const HASH_DIGITS: usize = 32;
 
 /// Which snapshot is meant.
 #[derive(Clone, Copy)]
@@ -70,12 +72,24 @@ pub fn write(path: &Path, text: &str) -> io::Result<()> {
 
 /// Removes every snapshot of these streams.
 pub fn forget<'a>(dir: &Path, streams: impl Iterator<Item = &'a str>) {
-    let doomed: std::collections::HashSet<_> = streams.map(short_hash).collect();
+    let doomed: HashSet<_> = streams.map(short_hash).collect();
+    remove_if(dir, |stream| doomed.contains(stream));
+}
+
+pub fn forget_all(dir: &Path) {
+    remove_if(dir, |_| true);
+}
+
+/// By the hash of their stream. A file that is not named like a snapshot is somebody else's.
+fn remove_if(dir: &Path, is_doomed: impl Fn(&str) -> bool) {
+    let is_hash = |part: &str| {
+        part.len() == HASH_DIGITS && part.bytes().all(|digit| digit.is_ascii_hexdigit())
+    };
     for path in directory::list(&dir.join(DIRECTORY)).unwrap_or_default() {
-        if path
-            .file_stem()
-            .and_then(|stem| stem.to_str())
-            .is_some_and(|stem| doomed.contains(stem))
+        let parts = path
+            .file_name()
+            .and_then(|name| name.to_str()?.split_once('.'));
+        if parts.is_some_and(|(stream, name)| is_hash(stream) && is_hash(name) && is_doomed(stream))
         {
             fs::remove_file(path).ok();
         }
@@ -83,5 +97,5 @@ pub fn forget<'a>(dir: &Path, streams: impl Iterator<Item = &'a str>) {
 }
 
 fn short_hash(name: &str) -> String {
-    chain::sha256_hex(&[name.as_bytes()])[..32].to_owned()
+    chain::sha256_hex(&[name.as_bytes()])[..HASH_DIGITS].to_owned()
 }

@@ -38,12 +38,12 @@ impl Watermark {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(Error::damaged(dir, format!("the file `{FILE}` is missing")));
             }
-            result => result.map_err(Error::io("read", &path))?,
+            result => result.map_err(Error::reading(dir, &path))?,
         };
         let position = decode(log_id, &bytes).ok_or_else(|| {
             Error::damaged(
                 dir,
-                format!("the file `{FILE}` is unreadable or from another log"),
+                format!("the file `{FILE}` is unreadable, or not of the log that `log.json` names"),
             )
         })?;
         let file = File::options()

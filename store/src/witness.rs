@@ -23,7 +23,8 @@ pub struct Witness {
 pub enum Standing {
     /// It has all that was witnessed, unchanged.
     Current,
-    /// It is another log, or it agrees as far as it goes and ends before this witness.
+    /// It is another log, or it agrees as far as it goes and ends before this witness, or it has
+    /// lost to retention what would show that it agrees.
     Behind(Witness),
     /// Its events up to this witness are not those that were witnessed.
     Rewritten(Witness),
@@ -57,14 +58,12 @@ pub(crate) fn compare(
     let reached = witnesses
         .iter()
         .rfind(|witness| witness.log == log && witness.position <= position);
-    if let Some(reached) = reached
-        && digest_at(reached.position)?.is_some_and(|digest| digest != reached.digest)
-    {
-        return Ok(Standing::Rewritten(reached.clone()));
-    }
-    Ok(match reached == Some(newest) || newest.position == 0 {
-        true => Standing::Current,
-        false => Standing::Behind(newest.clone()),
+    let digest = reached.map_or(Ok(None), |reached| digest_at(reached.position))?;
+    Ok(match reached.zip(digest) {
+        Some((reached, digest)) if digest != reached.digest => Standing::Rewritten(reached.clone()),
+        Some((reached, _)) if reached == newest => Standing::Current,
+        _ if newest.position == 0 => Standing::Current,
+        _ => Standing::Behind(newest.clone()),
     })
 }
 

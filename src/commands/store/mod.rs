@@ -1,5 +1,6 @@
 //! `store`: looks after the log, in a stopped daemon's directory or through the running one.
 
+mod backup;
 mod download;
 mod report;
 
@@ -7,9 +8,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use tempfile::NamedTempFile;
 use tranche_store::{IfOccupied, Log, Summary};
 
 use crate::cli::Global;
@@ -73,12 +73,10 @@ pub async fn store(global: &Global, command: StoreCommand) -> Result<()> {
             report::summary(global, "verified", &summary, None)
         }
         StoreCommand::Export { source } => source.export(global, io::stdout()).await.map(drop),
-        StoreCommand::Backup { file, source } => report::summary(
-            global,
-            "backed up",
-            &backup(global, &source, &file).await?,
-            None,
-        ),
+        StoreCommand::Backup { file, source } => {
+            let (summary, set_aside) = backup::write(global, &source, &file).await?;
+            report::summary(global, "backed up", &summary, set_aside.as_deref())
+        }
         StoreCommand::Import {
             file,
             data_dir,
@@ -110,28 +108,6 @@ impl Source {
             None => download::export(global, output).await,
         }
     }
-}
-
-async fn backup(global: &Global, source: &Source, file: &Path) -> Result<Summary> {
-    let cannot_write = || format!("cannot write {}", file.display());
-    // The rename would put a file in the place of a pipe or a device.
-    ensure!(
-        file != "-" && (file.is_file() || !file.exists()),
-        "{} is not a regular file; to write to a pipe, use `tranche store export`",
-        file.display()
-    );
-    let file = std::path::absolute(file).with_context(cannot_write)?;
-    let directory = file.parent().with_context(cannot_write)?;
-    let draft = NamedTempFile::new_in(directory).with_context(cannot_write)?;
-    let summary = source.export(global, draft.as_file().try_clone()?).await?;
-    draft.as_file().sync_all().with_context(cannot_write)?;
-    draft.persist(&file).with_context(cannot_write)?;
-    if cfg!(unix) {
-        File::open(directory)
-            .and_then(|directory| directory.sync_all())
-            .with_context(cannot_write)?;
-    }
-    Ok(summary)
 }
 
 fn open(file: &Path) -> Result<Box<dyn BufRead>> {

@@ -150,3 +150,38 @@ async fn a_replacement_that_a_crash_interrupted_is_refused_and_then_finished() {
         assert_eq!(read_streams(&old), written);
     }
 }
+
+#[tokio::test]
+async fn an_export_is_read_as_an_editor_saves_it() {
+    let export = an_export().await;
+    let saved = format!("\u{feff}{export}\n").replace('\n', "\r\n");
+    assert_eq!(
+        verify_export(saved.as_bytes()).unwrap(),
+        verify_export(export.as_bytes()).unwrap()
+    );
+}
+
+#[tokio::test]
+async fn an_export_that_is_compressed_or_cut_says_so() {
+    let export = an_export().await.into_bytes();
+    for (bytes, expected) in [
+        (zstd::encode_all(&export[..], 0).unwrap(), "`zstd -dc`"),
+        (
+            export[..150].to_vec(),
+            "line 2 of the export is wrong: the export stops in the middle",
+        ),
+    ] {
+        let message = verify_export(&bytes[..]).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn an_import_leaves_what_is_not_a_logs() {
+    let dir = tempfile::tempdir().unwrap();
+    let theirs = dir.path().join("snapshots/holiday.jpg");
+    fs::create_dir(theirs.parent().unwrap()).unwrap();
+    fs::write(&theirs, "").unwrap();
+    import(dir.path(), an_export().await.as_bytes(), IfOccupied::Refuse).unwrap();
+    assert!(theirs.exists());
+}

@@ -72,6 +72,9 @@ async fn the_ballast_makes_room_and_then_appends_wait_for_more() {
     let log = Log::open_with(&dir, OPTIONS).unwrap();
     log.append(append("a", 0, [json!("roomy")])).await.unwrap();
     assert!(!log.is_full() && ballast.exists());
+    fs::remove_file(&ballast).unwrap();
+    log.append(append("b", 0, [json!("roomy")])).await.unwrap();
+    assert!(ballast.exists());
 
     fill(&disk.join("first"));
     log.append(append("a", 1, [json!("urgent")])).await.unwrap();
@@ -81,7 +84,7 @@ async fn the_ballast_makes_room_and_then_appends_wait_for_more() {
     let mut waiting = Box::pin(log.append(append("a", 2, [json!("waits")])));
     assert!(poll!(&mut waiting).is_pending());
     // Two jobs later, the writer has considered it.
-    assert_eq!([(); 2].map(|()| log.witness().unwrap().position), [2, 2]);
+    assert_eq!([(); 2].map(|()| log.witness().unwrap().position), [3, 3]);
     let everything = Limits {
         older_than: Some(jiff::Timestamp::MAX),
         max_bytes: None,
@@ -94,7 +97,7 @@ async fn the_ballast_makes_room_and_then_appends_wait_for_more() {
     waiting.await.unwrap();
     until_full(&log, false).await;
     assert!(ballast.exists());
-    assert_eq!(log.verify().unwrap().events, 3);
+    assert_eq!(log.verify().unwrap().events, 4);
 }
 
 #[tokio::test]

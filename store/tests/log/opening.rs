@@ -3,9 +3,9 @@
 use std::fs;
 
 use serde_json::json;
-use tranche_store::{Error, Log};
+use tranche_store::{Error, IfOccupied, Log, import};
 
-use crate::support::{append, closed_log, new_log, read_all};
+use crate::support::{append, closed_log, exported, new_log, read_all};
 
 #[test]
 fn open_creates_missing_directories() {
@@ -85,4 +85,20 @@ async fn a_commit_that_a_crash_left_unacknowledged_is_kept() {
 
     assert_eq!(read_all(&Log::open(dir.path()).unwrap(), "a").len(), 2);
     assert_eq!(fs::read(&watermark).unwrap(), after);
+}
+
+#[test]
+fn a_log_stays_locked_without_its_lock_file() {
+    let (dir, log) = new_log();
+    fs::remove_file(dir.path().join("lock")).unwrap();
+    let refusal = import(dir.path(), exported(&log).as_bytes(), IfOccupied::SetAside);
+    assert!(matches!(refusal, Err(Error::InUse { .. })));
+}
+
+#[test]
+fn what_a_crash_left_half_built_goes_at_the_next_start() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir_all(dir.path().join("new.building/chunks")).unwrap();
+    Log::open(dir.path()).unwrap();
+    assert!(!dir.path().join("new.building").exists());
 }

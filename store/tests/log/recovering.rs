@@ -195,3 +195,31 @@ async fn long_events_survive_damage_elsewhere() {
     fs::write(dir.path().join("acknowledged"), "garbage").unwrap();
     assert_eq!(recovered(dir.path()).await.1, written);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_bad_sector_is_damage_and_costs_only_its_file() {
+    let (dir, written) = sealed_log().await;
+    shed_old_pages(dir.path());
+    let (log, last) = (Log::open(dir.path()).unwrap(), &chunks(dir.path())[2]);
+    fs::remove_file(last).unwrap();
+    // A process has nothing at its lowest addresses, so reading them fails as a bad disk does.
+    std::os::unix::fs::symlink("/proc/self/mem", last).unwrap();
+    let error = log.verify().unwrap_err();
+    assert!(
+        error.is_damage() && error.to_string().contains("os error 5"),
+        "{error}"
+    );
+    drop(log);
+    assert_eq!(recovered(dir.path()).await.1, written[..20]);
+}
+
+#[tokio::test]
+async fn a_recovery_that_cannot_count_its_losses_says_so() {
+    let (dir, _) = sealed_log().await;
+    fs::remove_file(dir.path().join("acknowledged")).unwrap();
+    let note = recovered(dir.path()).await.0.log.incidents[0]
+        .note
+        .to_string();
+    assert!(note.contains("more may be lost"), "{note}");
+}

@@ -66,7 +66,7 @@ async fn a_stream_in_use_is_cut_only_before_its_whole_state_and_the_cut_is_recor
     written.retain(|event| event.stream == "c" || (event.stream == "a" && event.seq == 12));
     assert_eq!(
         String::from_utf8(stored).unwrap().lines().count(),
-        written.len()
+        written.len() + ["EventsRemoved"].len()
     );
     let log = Log::open(dir.path()).unwrap();
     assert_eq!(read_streams(&log), written);
@@ -188,4 +188,46 @@ async fn a_read_that_retention_overtakes_says_so() {
     events.next().unwrap().unwrap();
     log.apply_retention(EVERYTHING, &Fourths).unwrap();
     assert!(matches!(events.last(), Some(Err(Error::Removed { .. }))));
+}
+
+#[tokio::test]
+async fn a_cut_stream_outlives_the_database() {
+    let (dir, _) = sealed_log().await;
+    let log = Log::open(dir.path()).unwrap();
+    log.apply_retention(EVERYTHING, &Fourths).unwrap();
+    let left = read_streams(&log);
+    drop(log);
+    await_sled_closed(dir.path());
+    fs::remove_dir_all(dir.path().join("sled")).unwrap();
+
+    assert_eq!(recover(dir.path()).unwrap().log.lost, 0);
+    assert_eq!(read_streams(&Log::open(dir.path()).unwrap()), left);
+}
+
+#[tokio::test]
+async fn a_cut_beyond_the_newest_witness_is_not_taken_for_agreement() {
+    let (dir, _) = sealed_log().await;
+    let log = Log::open(dir.path()).unwrap();
+    let witness = log.witness().unwrap();
+    log.append(append("b", 12, [json!(1)])).await.unwrap();
+    log.apply_retention(EVERYTHING, &Fourths).unwrap();
+    let behind = Standing::Behind(witness.clone());
+    assert_eq!(log.standing(&[witness]).unwrap(), behind);
+}
+
+#[tokio::test]
+async fn an_event_from_the_future_holds_up_only_its_own_stream() {
+    let (_dir, log) = new_log();
+    let mut postdated = append("a", 0, [json!(1)]);
+    postdated.events[0].time = "9000-01-01T00:00:00Z".parse().unwrap();
+    let old = |stream, seq| append(stream, seq, (0..4).map(|number| json!(number)));
+    for one in [postdated, old("a", 1), old("b", 0)] {
+        log.append(one).await.unwrap();
+    }
+    let limits = Limits {
+        older_than: "8000-01-01T00:00:00Z".parse().ok(),
+        ..Limits::default()
+    };
+    log.apply_retention(limits, &Fourths).unwrap();
+    assert_eq!(first_seqs(&log), [Some(1), None, None]);
 }

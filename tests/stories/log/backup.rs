@@ -82,6 +82,13 @@ pub async fn a_running_daemon_is_backed_up_by_those_with_that_right(
         .run(&["store", "import", &file, "--data-dir", &copy])
         .await?;
     again.refused(1, "holds a log already")?;
+
+    let (whole, empty) = (fs::read(&file)?, scratch.path().join("empty"));
+    drop(tranche_store::Log::open(&empty)?);
+    let after_a_wipe = ["backup", &file, "--data-dir", &empty.to_string_lossy()];
+    let kept = store(&world, &after_a_wipe).await?["setAside"].take();
+    ensure!(fs::read(kept.as_str().context("the last backup is gone")?)? == whole);
+    assert_eq!(store(&world, &after_a_wipe).await?["setAside"], Value::Null);
     app.verify().await
 }
 

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use tranche_test_support::{App, World, step};
 
 use super::{store, until_health, with_own_log};
+use crate::partition::annotated;
 use crate::until_message;
 
 pub async fn on_a_full_disk_an_abort_goes_on_and_the_rest_waits_for_room(
@@ -15,7 +16,8 @@ pub async fn on_a_full_disk_an_abort_goes_on_and_the_rest_waits_for_room(
     with_own_log(&world, "full", async |daemon| {
         let disk = daemon.start_on_tmpfs("96m").await?;
         let steps = [step(20, None), step(60, Some(0))];
-        let (bad, good) = tokio::try_join!(
+        let (lone, bad, good) = tokio::try_join!(
+            annotated::part_way(&world, "lone"),
             App::serving(&world, "bad", &steps),
             App::serving(&world, "good", &steps)
         )?;
@@ -47,6 +49,9 @@ pub async fn on_a_full_disk_an_abort_goes_on_and_the_rest_waits_for_room(
         until_message(&later, "the log's disk is full").await?;
         bad.tranche("abort", &[]).await?.ok()?;
         bad.until_ended(1, false).await?;
+        lone.set_image("v1").await?;
+        annotated::ask_for(&lone, "100%".into()).await?;
+        lone.until_pods(&[("v1", 5)]).await?;
         assert_eq!(good.events("StepApproved").await?.len(), 0);
 
         fs::remove_file(&filler)?;

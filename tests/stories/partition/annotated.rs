@@ -12,31 +12,38 @@ use crate::scale;
 
 const STRATEGY: &str = "rollouts.kruise.io/deployment-strategy";
 
-pub async fn an_annotation_alone_drives_a_deployment(world: Arc<World>) -> Result<()> {
-    let mut app = App::new(&world, "annotated", &[]).await?;
-    let ask = |partition: Value| {
-        let bounds = json!({"maxSurge": 1, "maxUnavailable": 0});
-        json!({"rollingUpdate": bounds, "partition": partition}).to_string()
-    };
+fn strategy(partition: Value) -> String {
+    let bounds = json!({"maxSurge": 1, "maxUnavailable": 0});
+    json!({"rollingUpdate": bounds, "partition": partition}).to_string()
+}
+
+pub async fn ask_for(app: &App, partition: Value) -> Result<()> {
+    let patch = json!({"metadata": {"annotations": {STRATEGY: strategy(partition)}}});
+    app.api().patch(&app.deployment(), &patch).await.map(drop)
+}
+
+/// Two of its five pods are on v2.
+pub async fn part_way(world: &Arc<World>, name: &str) -> Result<App> {
+    let mut app = App::new(world, name, &[]).await?;
     let deployment = &mut app.manifests.deployment;
     deployment["metadata"]["annotations"] =
-        json!({"batchrelease.rollouts.kruise.io/control-info": "{}", STRATEGY: ask(json!(0))});
+        json!({"batchrelease.rollouts.kruise.io/control-info": "{}", STRATEGY: strategy(json!(0))});
     deployment["spec"]["paused"] = json!(true);
     deployment["spec"]["strategy"] = json!({"type": "Recreate"});
-    let deployment = app.apply(&app.manifests.deployment).await?;
-    let annotate = |text: String| json!({"metadata": {"annotations": {STRATEGY: text}}});
+    app.apply(&app.manifests.deployment).await?;
     app.until_pods(&[("v1", 5)]).await?;
     app.set_image("v2").await?;
-    app.api()
-        .patch(&deployment, &annotate(ask(json!(2))))
-        .await?;
+    ask_for(&app, json!(2)).await?;
     app.until_pods(&[("v1", 3), ("v2", 2)]).await?;
+    Ok(app)
+}
+
+pub async fn an_annotation_alone_drives_a_deployment(world: Arc<World>) -> Result<()> {
+    let app = part_way(&world, "annotated").await?;
     scale(&app, 10).await?;
     app.until_pods(&[("v1", 6), ("v2", 4)]).await?;
 
-    app.api()
-        .patch(&deployment, &annotate(ask(json!("most"))))
-        .await?;
+    ask_for(&app, json!("most")).await?;
     let history = async || {
         app.world
             .cli
@@ -53,12 +60,10 @@ pub async fn an_annotation_alone_drives_a_deployment(world: Arc<World>) -> Resul
         Ok(())
     })
     .await?;
-    app.api()
-        .patch(&deployment, &annotate(ask(json!("100%"))))
-        .await?;
+    ask_for(&app, json!("100%")).await?;
     app.until_pods(&[("v2", 10)]).await?;
     app.api()
-        .until(&deployment, "rolled out", rolled_out)
+        .until(&app.deployment(), "rolled out", rolled_out)
         .await?;
     ensure!(history().await?.contains("asks for 100% of 10 pods"));
     app.verify().await
