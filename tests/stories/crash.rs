@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use tranche_test_cluster::eventually;
 use tranche_test_cluster::json::text;
 use tranche_test_support::{App, World, step};
 
@@ -31,8 +32,14 @@ pub async fn a_pause_and_a_drain_keep_their_deadlines(world: Arc<World>) -> Resu
     app.set_image("v2").await?;
     let before = app.until_paused(1, 1).await?;
     world.daemon.kill().await?;
-    // Traffic goes on without the daemon, and the measuring lets some of the pause pass.
     ensure_share(&traffic, "v2", 40.0).await?;
+    let halfway = time(&before["tranche"]["pausedUntil"])? - SignedDuration::from_secs(5);
+    let restarted = eventually("half of the pause to pass", async || {
+        Some(Timestamp::now())
+            .filter(|now| *now >= halfway)
+            .context("it has not")
+    })
+    .await?;
     world.daemon.start().await?;
     let draining = |status: &Value| text(&status["message"]).contains("drain");
     app.until("draining", draining).await?;
@@ -52,9 +59,13 @@ pub async fn a_pause_and_a_drain_keep_their_deadlines(world: Arc<World>) -> Resu
             end["cause"] == start["id"] && time(&end["time"])? >= until,
             "{start} {end}"
         );
-        Ok(until)
+        Ok((until, time(&end["time"])?))
     };
-    let pause_ends = wait(&|event| event["type"] == "PauseStarted", 10)?;
+    let (pause_ends, ended) = wait(&|event| event["type"] == "PauseStarted", 10)?;
+    ensure!(
+        ended < restarted + SignedDuration::from_secs(10),
+        "the pause began anew at {restarted}"
+    );
     assert_eq!(
         time(&before["tranche"]["pausedUntil"])?.as_second(),
         pause_ends.as_second()

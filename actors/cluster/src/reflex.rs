@@ -139,3 +139,86 @@ impl<R: Role> Reflex<R> {
         self.reports.push(Report { worker, seq, news });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tranche_domain::{Event, Facts, Pods, State, Wish, Worker, evolve, wanted};
+
+    use super::*;
+    use crate::role::{Reaction, ensure};
+    use crate::{Cache, Kind, Object, kruise};
+
+    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+    /// It probes, and panics once it need not.
+    struct Prober;
+
+    impl Role for Prober {
+        type Wish = Pods;
+        const WORKER: Worker = Worker::Workload;
+
+        fn wish(wanted: &Wanted) -> Option<&Wish<Pods>> {
+            wanted.pods.as_ref()
+        }
+
+        fn react(scene: &Scene, _: &Pods) -> Reaction {
+            assert!(scene.tidies, "a driver's bug");
+            ensure(Some(Write::probe(Kind::Rollout, &rollout()))).map(|()| Facts::default())
+        }
+    }
+
+    fn rollout() -> Object {
+        Object::from(json!({
+            "metadata": {"name": "web", "resourceVersion": "1"},
+            "spec": {
+                "workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+                "strategy": {"canary": {"steps": [{"replicas": 1}]}},
+            },
+        }))
+    }
+
+    fn after_a_probe(result: Result<(), WriteError>) -> (Option<Write>, Reflex<Prober>) {
+        let plan = Box::new(kruise::plan(&rollout()).unwrap());
+        let events = [
+            Event::PlanAccepted { plan, by: None },
+            Event::SetupCompleted {},
+        ];
+        let state =
+            (events.iter()).fold(State::default(), |state, event| evolve(state, event, NOW));
+        let mut reflex = Reflex::new(Owner::of(Kind::Rollout, &rollout()));
+        let mut reader = Cache::default().reader();
+        reflex.commit(wanted(&state).unwrap());
+        let (seq, probe) = reflex.look(&reader.view()).unwrap();
+        assert!(!probe.was_undone(Some("1")));
+        reflex.wrote(seq, probe, result, NOW);
+        let next = reflex.look(&reader.view()).map(|(_, write)| write);
+        (next, reflex)
+    }
+
+    #[test]
+    fn a_probe_is_made_until_it_has_landed_or_been_refused() {
+        let failure = |for_good| WriteError::Failed {
+            purpose: String::new(),
+            cause: String::new(),
+            for_good,
+        };
+        for (result, is_repeated) in [
+            (Ok(()), false),
+            (Err(failure(true)), false),
+            (Err(failure(false)), true),
+            (Err(WriteError::Stale), true),
+        ] {
+            assert_eq!(after_a_probe(result).0.is_some(), is_repeated);
+        }
+    }
+
+    #[test]
+    fn a_panic_in_a_driver_is_the_reason_why_its_rollout_waits() {
+        let reports = after_a_probe(Ok(())).1.take_reports();
+        assert!(matches!(
+            &reports[..],
+            [Report { news: News::Answer(Some(Outcome::NotYet(why))), .. }] if why.contains("internal error")
+        ));
+    }
+}

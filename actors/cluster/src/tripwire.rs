@@ -1,5 +1,7 @@
 //! Faults that the stories ask for by an annotation on a rollout. A release build has none of this.
 
+use std::time::Duration;
+
 use tracing::warn;
 
 use crate::{Cache, Owner};
@@ -17,6 +19,14 @@ pub fn freeze_if_asked(cache: &Cache, owner: &Owner) {
         loop {
             std::thread::park();
         }
+    }
+}
+
+/// Plays a disk that does not answer, while every actor runs on.
+pub async fn stall_while_asked(cache: &Cache, owner: &Owner) {
+    while cfg!(debug_assertions) && is_asked(cache, owner, "stall each append") {
+        warn!(namespace = owner.namespace, "stalled by a tripwire");
+        tokio::time::sleep(Duration::from_millis(200)).await;
     }
 }
 

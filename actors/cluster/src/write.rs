@@ -32,7 +32,7 @@ pub enum Stakes {
     Decisive,
     /// The work goes on without it.
     Dispensable,
-    /// The same. It changes nothing, so it is not made again once it has landed either.
+    /// It changes nothing, and is made until it has landed or been refused.
     Probe,
 }
 
@@ -127,10 +127,14 @@ impl Write {
         match result {
             Ok(()) => self.stakes == Stakes::Probe,
             Err(WriteError::Stale) => false,
-            Err(WriteError::Failed { .. }) => {
-                matches!(self.stakes, Stakes::Dispensable | Stakes::Probe)
-            }
+            Err(error) if self.stakes == Stakes::Probe => error.is_final(),
+            Err(_) => self.stakes == Stakes::Dispensable,
         }
+    }
+
+    /// Whether it was to change something, and left the object at the version that was read.
+    pub fn was_undone(&self, written: Option<&str>) -> bool {
+        self.stakes != Stakes::Probe && written.is_some() && written == self.read_at.as_deref()
     }
 
     /// Whether a cache that holds this shows what became of the version that was read. The versions

@@ -65,6 +65,11 @@ impl Writer {
             cause,
             for_good: false,
         };
+        let refused = |cause: String| WriteError::Failed {
+            purpose: write.purpose.clone(),
+            cause,
+            for_good: write.stakes == Stakes::Probe,
+        };
         // A refusal would count as "look again", and whoever asks for this would ask at once.
         let cached = || self.cache.get(write.kind, &write.namespace, &write.name);
         if write.read_at.is_none() && cached().is_some() {
@@ -76,7 +81,7 @@ impl Writer {
         let written = result.as_ref().ok().and_then(|sent| sent.as_ref().ok());
         let written = written.cloned().flatten();
         let (patience, result) = match result {
-            Ok(Ok(version)) if version.is_some() && version == write.read_at => {
+            Ok(Ok(version)) if write.was_undone(version.as_deref()) => {
                 return Err(failed("it had no effect; is a webhook undoing it?".into()));
             }
             Ok(Ok(_)) => (WATCH_PATIENCE, Ok(())),
@@ -91,7 +96,7 @@ impl Writer {
                     let is_as_read = cached()
                         .is_some_and(|found| Some(found.version()) == write.read_at.as_deref());
                     return Err(if is_as_read {
-                        failed(status.message)
+                        refused(status.message)
                     } else {
                         WriteError::Stale
                     });
@@ -105,6 +110,7 @@ impl Writer {
                         for_good: true,
                     });
                 }
+                400 | 403 | 422 => return Err(refused(status.message)),
                 ..500 => return Err(failed(status.message)),
                 _ => (Duration::ZERO, Err(failed(status.message))),
             },

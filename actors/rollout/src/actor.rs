@@ -126,8 +126,13 @@ impl RolloutActor {
             time: now,
         };
         let (append, next) = stream::draft(&self.journal, &self.owner, decided);
-        let log = self.services.log.clone();
-        let appended = async move { log.append(append).await }.into_actor(self);
+        let (log, cache) = (self.services.log.clone(), self.services.cache.clone());
+        let owner = self.owner.clone();
+        let appended = async move {
+            tripwire::stall_while_asked(&cache, &owner).await;
+            log.append(append).await
+        };
+        let appended = appended.into_actor(self);
         self.appending = true;
         ctx.spawn(appended.map(move |result, this, ctx| match result {
             Ok(envelopes) => {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tranche_cluster::role::Unfinished;
 use tranche_cluster::workloads::{self, Subject, strategy};
 use tranche_cluster::{Kind, Object, View};
-use tranche_domain::{Event, ProblemKind};
+use tranche_domain::{Amount, Event, ProblemKind, Revision};
 
 use crate::lone::{Moment, Next, Told};
 
@@ -12,6 +12,33 @@ use crate::lone::{Moment, Next, Told};
 pub(crate) struct Annotated {
     request: Option<Event>,
     reached: bool,
+    last: Option<Revision>,
+    /// The one that the newest revision replaced. A return to it leaves it so.
+    earlier: Option<Revision>,
+}
+
+impl Annotated {
+    /// Whether it pauses, only scales, or is for the revision before the newest.
+    fn goes_no_further(&self, request: &Event) -> bool {
+        let Some((revision, partition, paused)) = aim(request) else {
+            return false;
+        };
+        paused
+            || self.request.as_ref().and_then(aim) == Some((revision, partition, paused))
+            || self.earlier.as_ref() == Some(revision)
+    }
+}
+
+fn aim(request: &Event) -> Option<(&Revision, Amount, bool)> {
+    match request {
+        Event::PartitionRequested {
+            revision,
+            partition,
+            paused,
+            ..
+        } => Some((revision, *partition, *paused)),
+        _ => None,
+    }
 }
 
 impl Told for Annotated {
@@ -22,6 +49,14 @@ impl Told for Annotated {
     }
 
     fn note(&mut self, event: Event) {
+        if let Some((revision, ..)) = aim(&event)
+            && self.last.as_ref() != Some(revision)
+        {
+            let last = self.last.replace(revision.clone());
+            if self.earlier != self.last {
+                self.earlier = last;
+            }
+        }
         self.reached = matches!(event, Event::PartitionReached { .. });
         if !self.reached {
             self.request = Some(event).filter(|event| *event != Event::PartitionLifted {});
@@ -55,7 +90,10 @@ impl Told for Annotated {
             Err(why) => Event::Blocked(ProblemKind::InvalidPlan.because(why)),
         };
         if self.request.as_ref() != Some(&request) {
-            return Next::Record(request);
+            return match self.goes_no_further(&request) {
+                true => Next::RecordUrgently(request),
+                false => Next::Record(request),
+            };
         }
         match asked.map(|asked| tranche_workload::follow_annotation(view, &subject, &asked)) {
             Ok(Ok(pods)) if !self.reached => Next::Record(Event::PartitionReached { pods }),

@@ -92,13 +92,10 @@ impl Conductor {
             .map(|input| {
                 let mut events = decide(state, &input, now);
                 if self.is_log_full && !events.is_empty() {
-                    events.truncate(urgent_events(state, &events, now));
                     is_held_back = true;
-                    match &input {
-                        _ if !events.is_empty() => {}
-                        Input::Gated { .. } => self.unrecorded_gate = Some(input.clone()),
-                        Input::Commanded(command) => events = refusal(state, command, now),
-                        _ => {}
+                    events = despite_a_full_disk(state, &input, events, now);
+                    if events.is_empty() && matches!(input, Input::Gated { .. }) {
+                        self.unrecorded_gate = Some(input.clone());
                     }
                 }
                 (events, input)
@@ -107,7 +104,7 @@ impl Conductor {
         look.cautions
             .extend(is_held_back.then(|| HELD_BACK.to_owned()));
         self.has_just_adopted =
-            (news.iter()).any(|(events, _)| matches!(events[..], [Event::Adopted { .. }]));
+            (news.iter()).any(|(events, _)| matches!(events[..], [Event::Adopted { .. }, ..]));
         match news {
             Some((events, input)) => Turn::Record(input, events),
             None => Turn::Settle(Box::new(Settled { look, now })),
@@ -221,6 +218,20 @@ impl Settled {
     /// Whether the rollout is gone, and has left nothing to look after.
     pub fn is_the_end(&self, state: &State) -> bool {
         self.look.rollout.is_none() && self.look.batch_release.is_none() && state.has_let_go()
+    }
+}
+
+/// What is recorded of a decision while the log's disk is full.
+fn despite_a_full_disk(
+    state: &State,
+    input: &Input,
+    mut events: Vec<Event>,
+    now: Timestamp,
+) -> Vec<Event> {
+    events.truncate(urgent_events(state, &events, now));
+    match input {
+        Input::Commanded(command) if events.is_empty() => refusal(state, command, now),
+        _ => events,
     }
 }
 

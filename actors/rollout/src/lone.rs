@@ -72,6 +72,8 @@ pub(crate) struct Moment<'a> {
 
 pub(crate) enum Next {
     Record(Event),
+    /// Even on a full disk.
+    RecordUrgently(Event),
     Write(Box<Write>),
     /// For a change in what it read, or else until this time.
     Wait(Option<Timestamp>),
@@ -149,7 +151,7 @@ async fn drive<T: Told>(owner: &Owner, services: &Services) -> Result<(), Journa
                     true = async { full.wait_for(|is_full| !is_full).await.is_ok() } => continue,
                 }
             }
-            Next::Record(event) => {
+            Next::Record(event) | Next::RecordUrgently(event) => {
                 restraint = Restraint::default();
                 event
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tranche_cluster::flagger::primary_of;
-use tranche_cluster::json::items;
+use tranche_cluster::json::{entries, items};
 use tranche_cluster::role::{Reaction, ensure, not_yet};
 use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, Stakes, Write, pod};
@@ -34,6 +34,20 @@ pub(crate) fn ready_pods(site: &Site, service: &str) -> BTreeSet<String> {
         })
         .map(str::to_owned)
         .collect()
+}
+
+/// Those that stay. Its slices go on listing the others for a moment after its selector changes.
+pub(crate) fn staying_pods(site: &Site, service: &str) -> BTreeSet<String> {
+    let mut pods = ready_pods(site, service);
+    if let Some(service) = site.get(Kind::Service, service) {
+        pods.retain(|name| {
+            site.get(Kind::Pod, name).is_none_or(|pod| {
+                entries(&service["spec"]["selector"])
+                    .all(|(key, value)| pod.label(key) == value.as_str())
+            })
+        });
+    }
+    pods
 }
 
 /// The Service that always has the stable pods.
@@ -79,7 +93,7 @@ pub(crate) fn canary_can_take_more(site: &Site) -> Reaction<()> {
     // The workload may have been scaled down since the batch was ready.
     let asked = Subject::find(scene).map(|found| found.reach(release).new_pods());
     let required = release.required_pods.min(asked.unwrap_or(u32::MAX)).max(1);
-    let ready = ready_pods(site, service).len();
+    let ready = staying_pods(site, service).len();
     if u32::try_from(ready).is_ok_and(|ready| ready < required) {
         return not_yet(format!(
             "Service {service} has {ready} of {required} ready endpoints"
@@ -97,7 +111,7 @@ pub(crate) fn stable_can_take_more(site: &Site) -> Reaction<()> {
         false => Subject::find(scene).is_some_and(|found| found.replicas() > 0),
     });
     if is_awaited
-        && ready_pods(site, service).is_empty()
+        && staying_pods(site, service).is_empty()
         && !ready_pods(site, &site.routing.canary_service).is_empty()
     {
         return not_yet(format!(

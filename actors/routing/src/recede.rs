@@ -5,7 +5,7 @@ use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, json, pod};
 use tranche_domain::Weight;
 
-use crate::backends::ready_pods;
+use crate::backends::{ready_pods, staying_pods};
 use crate::site::each;
 use crate::{Obstacle, Site, services};
 
@@ -21,7 +21,7 @@ pub(crate) fn recede(scene: &Scene, site: &Site) -> Reaction<()> {
     // Pods beyond their ReplicaSet's size are about to go.
     let keeper = subject.past(&stable.pod_hash).map(|past| past.keeper);
     let staying = keeper.and_then(|set| set["spec"].get("replicas").map(json::count));
-    let mut listed = ready_pods(site, &routing.stable_service);
+    let mut listed = staying_pods(site, &routing.stable_service);
     // A pod that has just crashed is excused below, and must not count twice.
     listed.retain(|name| {
         scene

@@ -181,6 +181,22 @@ pub(crate) fn promote(scene: &Scene) -> Reaction<()> {
     ))
 }
 
+/// Only the old template can bring the old pods back.
+pub(crate) fn stranded(scene: &Scene, subject: &Subject) -> Reaction<()> {
+    edit(subject, "hold", |edited| subject.shape.hold(edited))?;
+    let (_, strays) = subject.pods_by(&scene.stable()?.pod_hash);
+    let is_whole = strays.is_empty() && subject.pods().len() >= subject.replicas() as usize;
+    if is_whole || subject.has_successor(scene.release()?) {
+        return Ok(());
+    }
+    if scene.plan.policy.may_revert {
+        revert(scene)?;
+    }
+    not_yet(format!(
+        "only its old template can restore the pods of {subject}: run `tranche undo`"
+    ))
+}
+
 /// The template comes from a ReplicaSet or a ControllerRevision: the log never holds one.
 pub(crate) fn revert(scene: &Scene) -> Reaction<()> {
     let release = scene.release()?;

@@ -10,7 +10,7 @@ use tranche_test_cluster::json::{image_tag, is_ready_pod, text, wanted_pods};
 
 use crate::agenda::Millis;
 use crate::api::kind_of;
-use crate::controllers::BROKEN;
+use crate::controllers::{BROKEN, is_stuck_scaling};
 use crate::daemon::FAULTY;
 use crate::scenario::NAME;
 use crate::users::author;
@@ -18,8 +18,10 @@ use crate::world::World;
 
 const HELD: &str = "the workload is held until";
 const GLANCE: Millis = 3000;
-/// Longer than any deadline, so that whatever is still due is a check that keeps running.
+/// Longer than any deadline.
 const QUIET: Millis = 700_000;
+/// The same by a clock that has been set back many times.
+const ENDLESS: Millis = 10 * QUIET;
 const MOST_EFFECTS: u64 = 5000;
 
 pub fn settle(world: &mut World) -> Result<(), String> {
@@ -34,8 +36,12 @@ pub fn settle(world: &mut World) -> Result<(), String> {
             return Err("it never comes to rest".into());
         } else if world.effects() > before {
             quiet_since = world.agenda.now;
-        } else if world.agenda.is_empty() || world.agenda.now > quiet_since + QUIET {
+        } else if world.agenda.is_empty()
+            || (world.agenda.now > quiet_since + QUIET && world.log.keeps_asking())
+        {
             return Ok(());
+        } else if world.agenda.now > quiet_since + ENDLESS {
+            return Err("a timer never stops".into());
         }
     }
 }
@@ -62,6 +68,12 @@ fn help(world: &mut World) {
         return user.command("undo");
     } else if message.contains("abort, and retry") && !message.contains(HELD) {
         return user.command("abort");
+    }
+    let deployment = user.api.get(Kind::Deployment, NAME);
+    if let Some(stuck) = deployment.filter(|found| is_stuck_scaling(user.api, found)) {
+        return user.api.edit(Kind::Deployment, NAME, author(), |edited| {
+            edited["spec"]["replicas"] = (wanted_pods(&stuck) + 1).into();
+        });
     }
     // By itself, a StatefulSet waits for ever for a broken pod of an earlier template.
     let is_stuck =

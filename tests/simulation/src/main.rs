@@ -95,10 +95,10 @@ mod tests {
     use crate::scenario::SET_UPS;
 
     /// Each showed a fault of ours once. A change to the simulation gives a seed another story.
-    const ONCE_FAILED: [u64; 34] = [
+    const ONCE_FAILED: [u64; 39] = [
         132, 261, 531, 547, 896, 1119, 1527, 1866, 1962, 2336, 2449, 3198, 5723, 10408, 10974,
         11161, 11470, 11503, 11859, 12256, 13270, 14204, 14518, 14565, 20627, 21740, 25636, 26980,
-        27284, 27655, 28374, 30048, 32425, 32442,
+        27284, 27655, 28374, 30048, 32425, 32442, 34299, 34362, 36446, 37406, 40212,
     ];
 
     #[test]

@@ -83,9 +83,9 @@ impl World {
         (user, &mut self.agenda.rng)
     }
 
-    /// Grows with each change of the cluster and each event.
+    /// Grows with each change of the cluster, each event and each write, even one that fails.
     pub fn effects(&self) -> u64 {
-        self.api.version + self.log.all.len() as u64
+        self.api.version + self.log.all.len() as u64 + self.tally.get("writes").unwrap_or(&0)
     }
 
     pub fn run_for(&mut self, millis: Millis) {

@@ -7,6 +7,7 @@ mod panics;
 mod quiet;
 mod record;
 mod rounds;
+mod stalls;
 mod subject;
 
 use std::time::Duration;
@@ -57,6 +58,10 @@ pub fn stories() -> Vec<Story<World>> {
         .collect();
     let restart = story!(faults::api_server::releases_outlast_a_restart_of_the_api_server);
     stories.push(restart.exclusive().ignored());
+
+    stories.push(story!(
+        faults::stalls::nothing_is_done_until_its_event_is_on_disk
+    ));
 
     let resting = |name: &str, time| {
         let name = format!("faults::quiet::what_is_at_rest_costs_no_call_and_no_event{name}");

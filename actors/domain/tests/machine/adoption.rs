@@ -68,3 +68,11 @@ fn a_later_batch_may_have_taken_every_pod() {
         assert_eq!(adopted.state.running().unwrap().took_all, may_have);
     }
 }
+
+#[test]
+fn a_step_that_was_edited_meanwhile_starts_again() {
+    let mut edited = canary();
+    edited.steps[0].replicas = Amount::Percent(weight(30));
+    adopting(&Spec::releasing(canary()), edited).then(&["Adopted", "StepStarted"]);
+    adopting(&Spec::releasing(canary()), canary()).then(&["Adopted"]);
+}

@@ -11,7 +11,7 @@ use tranche_cluster::{Kind, Object, Sighting, Write, pod};
 use tranche_domain::{Amount, Ending, Problem, ProblemKind, Promotion, Release};
 
 use crate::driver::{Driver, Leave};
-use crate::{batch, claim, partition, replica_sets as sets, sighting};
+use crate::{batch, claim, replica_sets as sets, sighting};
 
 const MIN_READY: [&str; 2] = ["spec", "minReadySeconds"];
 
@@ -103,7 +103,7 @@ impl Driver for BlueGreen {
             .fallback_hash()
             .is_some_and(|hash| hash != stable.pod_hash)
         {
-            return partition::stranded(scene, &subject);
+            return claim::stranded(scene, &subject);
         }
         let (old, new) = subject.pods_by(&stable.pod_hash);
         // These have taken the places of old pods, so they go in the next rolling update.
@@ -192,7 +192,11 @@ fn ready_replica_sets(scene: &Scene, subject: &Subject) -> Reaction<bool> {
             .try_for_each(|set| sets::scale(set, 0, |_| {}))?;
     }
     // Were they available, putting their template back would end the new pods before the drain.
-    for set in &old {
+    // But those that are not go first, and a paused Deployment fills several sets beyond its size.
+    let may_be_trimmed = old.len() > 1
+        && (subject.object["spec"]["paused"] == true
+            || old.iter().map(|set| replicas(set)).sum::<u32>() > subject.replicas());
+    for set in old.iter().filter(|set| !(may_be_trimmed && is_stable(set))) {
         sets::edit(set, "hold", |edited| {
             json::set(edited, &MIN_READY, surge::NEVER_AVAILABLE);
         })?;

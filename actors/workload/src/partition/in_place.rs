@@ -30,6 +30,9 @@ pub(super) fn advance(scene: &Scene, subject: &Subject, batch: &Batch) -> Reacti
     match subject.shape.mover(&subject.object) {
         Mover::PodDeletion if json::length(&stale) > batch.old_pods() => {
             pod::sort_for_removal(&mut stale);
+            // Pods left by an earlier release are behind neither Service, so they go first.
+            let stable = scene.stable().ok().map(|stable| stable.pod_hash.as_str());
+            stale.sort_by_key(|pod| (pod::is_ready(pod), subject.hash_of(pod) == stable));
             let next = stale.first().filter(|next| can_spare(subject, next));
             ensure(next.map(|pod| Write::delete(Kind::Pod, pod)))
         }
@@ -99,20 +102,33 @@ pub(super) fn retreat(scene: &Scene, subject: &Subject, spared: u32) -> Reaction
         })?;
         advance(scene, subject, &batch)?;
     } else {
-        // Held again, it gives a deleted pod its stable template back.
-        claim::edit(subject, "hold", |edited| subject.shape.hold(edited))?;
-        claim::await_observed(subject)?;
-        let is_busy = strays.iter().any(|pod| pod.label(REPLACE_LABEL).is_some());
-        let next = strays
-            .first()
-            .filter(|_| json::length(&strays) > spared && !is_busy);
-        if let Some(next) = next.filter(|next| can_spare(subject, next)) {
-            match is_reverted {
-                true => remove(subject, next)?,
-                false => replace(scene, subject, next)?,
-            }
-        }
+        replace_first(scene, subject, &strays, spared)?;
     }
+    await_replaced(subject, &strays, spared, is_reverted)
+}
+
+/// Held again, the workload gives a deleted pod its stable template back.
+fn replace_first(scene: &Scene, subject: &Subject, strays: &[Object], spared: u32) -> Reaction<()> {
+    claim::edit(subject, "hold", |edited| subject.shape.hold(edited))?;
+    claim::await_observed(subject)?;
+    let is_busy = strays.iter().any(|pod| pod.label(REPLACE_LABEL).is_some());
+    let is_due = json::length(strays) > spared && !is_busy;
+    match strays
+        .first()
+        .filter(|next| is_due && can_spare(subject, next))
+    {
+        Some(next) if subject.revision == scene.stable()?.revision => remove(subject, next),
+        Some(next) => replace(scene, subject, next),
+        None => Ok(()),
+    }
+}
+
+fn await_replaced(
+    subject: &Subject,
+    strays: &[Object],
+    spared: u32,
+    is_reverted: bool,
+) -> Reaction<()> {
     // The watch of pods may not show one yet that the controller started before it was stopped.
     let [all, updated, _] = subject.shape.counts(&subject.object);
     let reported = if is_reverted {
@@ -121,7 +137,7 @@ pub(super) fn retreat(scene: &Scene, subject: &Subject, spared: u32) -> Reaction
         updated
     };
     match strays.first() {
-        Some(next) if json::length(&strays) > spared => not_yet(format!(
+        Some(next) if json::length(strays) > spared => not_yet(format!(
             "{} new pods are left; Pod {} is next, once the others are ready",
             strays.len(),
             next.name()

@@ -143,7 +143,7 @@ fn go_back(scene: &Scene, still_routed: bool) -> Reaction<()> {
         return Ok(());
     };
     if !subject.can_restore(stable) {
-        return stranded(scene, &subject);
+        return claim::stranded(scene, &subject);
     }
     if subject.kind() != Kind::Deployment {
         return in_place::retreat(scene, &subject, still_routed.into());
@@ -162,22 +162,6 @@ fn go_back(scene: &Scene, still_routed: bool) -> Reaction<()> {
     } else {
         sets.retreat(&keeper)
     }
-}
-
-/// Only the old template can bring the old pods back.
-pub(crate) fn stranded(scene: &Scene, subject: &Subject) -> Reaction<()> {
-    claim::edit(subject, "hold", |edited| subject.shape.hold(edited))?;
-    let (_, strays) = subject.pods_by(&scene.stable()?.pod_hash);
-    let is_whole = strays.is_empty() && subject.pods().len() >= subject.replicas() as usize;
-    if is_whole || subject.has_successor(scene.release()?) {
-        return Ok(());
-    }
-    if scene.plan.policy.may_revert {
-        claim::revert(scene)?;
-    }
-    not_yet(format!(
-        "only its old template can restore the pods of {subject}: run `tranche undo`"
-    ))
 }
 
 fn sets<'a>(scene: &Scene, subject: &'a Subject) -> Reaction<Sets<'a>> {

@@ -82,13 +82,21 @@ impl<'h> Canary<'h> {
             .any(|pod| pods.contains(pod))
     }
 
-    fn gains_too_early(&self, moment: &Moment) -> Option<String> {
+    fn gains_too_early(&self, moment: &Moment<'h>) -> Option<String> {
         (self.share(moment.after) > self.share(moment.before)).then_some(())?;
         let percent = self.spec["analysis"]["canaryReadyThreshold"]
             .as_u64()
             .unwrap_or(100);
-        let is_ready = |view: &World| {
-            let needed = (replicas(view.get(self.kind, self.target)) * percent / 100).max(1);
+        let target = |world: &World<'h>| world.get(self.kind, self.target);
+        // A share that is given back needs no more pods than it had.
+        let earlier_size = (moment.past().map(|(_, world)| world))
+            .take_while(|world| template(target(world)) == template(target(moment.after)))
+            .filter(|world| self.share(world) >= self.share(moment.after))
+            .map(|world| replicas(target(world)))
+            .min();
+        let is_ready = |view: &World<'h>| {
+            let size = replicas(target(view)).min(earlier_size.unwrap_or(u64::MAX));
+            let needed = (size * percent / 100).max(1);
             view.ready_pods_behind(&self.service()).len() as u64 >= needed
         };
         (!moment.possible_views().iter().any(is_ready))

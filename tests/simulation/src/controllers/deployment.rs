@@ -60,6 +60,28 @@ pub(super) fn sync(api: &mut Api, deployment: &Object) {
     api.set_status(Kind::Deployment, deployment.name(), Cluster, status);
 }
 
+/// Whether Kubernetes waits for ever for a resizing that it has nothing to do for. That happens when
+/// a user scales to just the size that it has itself left the only ReplicaSet at.
+pub fn is_stuck_scaling(api: &Api, deployment: &Object) -> bool {
+    let family = Family::of(api, deployment);
+    let [only] = family.active().collect::<Vec<_>>()[..] else {
+        return false;
+    };
+    let changes = api.history.changes.iter().rev();
+    let sized_by = changes
+        .filter(|change| change.name() == only.name())
+        .take_while(|change| size(&change.object) == size(only))
+        .last();
+    deployment["spec"]["paused"] != true
+        && size(only) == family.replicas
+        && noted(only, DESIRED).is_some_and(|noted| noted != family.replicas)
+        && family
+            .new
+            .as_ref()
+            .is_none_or(|new| new.name() != only.name())
+        && sized_by.is_some_and(|change| change.author == Cluster)
+}
+
 impl<'a> Family<'a> {
     fn of(api: &Api, deployment: &'a Object) -> Family<'a> {
         let mut old = api.owned_by(Kind::ReplicaSet, deployment);

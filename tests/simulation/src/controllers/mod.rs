@@ -13,6 +13,7 @@ use tranche_cluster::json::items;
 use tranche_cluster::{Kind, Object};
 use tranche_test_cluster::history::Author;
 
+pub use self::deployment::is_stuck_scaling;
 pub use self::node::{BROKEN, crash};
 use crate::agenda::{Agenda, Millis, Task};
 use crate::api::{Api, Notice, kind_of};

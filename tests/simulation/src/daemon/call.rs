@@ -48,7 +48,7 @@ impl Call {
             for_good: false,
         };
         let result = match answer? {
-            Answer::Written(version) if version.is_some() && version == write.read_at => {
+            Answer::Written(version) if write.was_undone(version.as_deref()) => {
                 Err(failed("it had no effect"))
             }
             Answer::Written(_) => Ok(()),

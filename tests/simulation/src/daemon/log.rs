@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::json;
-use tranche_domain::{Event, Mark, State, evolve};
+use tranche_domain::{Event, Mark, State, evolve, wanted};
 
 #[derive(Default)]
 pub struct Log {
@@ -45,12 +45,17 @@ impl Log {
         state
     }
 
+    /// Checks and gates are asked again and again.
+    pub fn keeps_asking(&self) -> bool {
+        wanted(&self.replay()).is_some_and(|found| found.checks.is_some() || found.gate.is_some())
+    }
+
     pub(super) fn name(&self) -> String {
         format!("log-{}", self.id)
     }
 
-    /// Goes back to a backup of at most so many appends, and says how many are lost. Like any real
-    /// one, it is older than the last write of status.
+    /// Goes back to a backup of at most so many appends, and says how many are lost. It is older
+    /// than the last write of status, as the guarantee assumes.
     pub fn restore(&mut self, most: usize, checkpoint: Option<Mark>) -> usize {
         let shown = checkpoint.filter(|mark| mark.log == self.name());
         let (shown, mut seq) = (shown.map_or(0, |mark| mark.seq), 0);
