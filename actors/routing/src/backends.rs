@@ -6,7 +6,7 @@ use tranche_cluster::flagger::primary_of;
 use tranche_cluster::json::{entries, items};
 use tranche_cluster::role::{Reaction, ensure, not_yet};
 use tranche_cluster::workloads::Subject;
-use tranche_cluster::{Kind, Stakes, Write, pod};
+use tranche_cluster::{Kind, Object, Stakes, Write, pod};
 use tranche_domain::Weight;
 
 use crate::provider::Share;
@@ -41,10 +41,8 @@ pub(crate) fn staying_pods(site: &Site, service: &str) -> BTreeSet<String> {
     let mut pods = ready_pods(site, service);
     if let Some(service) = site.get(Kind::Service, service) {
         pods.retain(|name| {
-            site.get(Kind::Pod, name).is_none_or(|pod| {
-                entries(&service["spec"]["selector"])
-                    .all(|(key, value)| pod.label(key) == value.as_str())
-            })
+            site.get(Kind::Pod, name)
+                .is_none_or(|pod| selects(&service, &pod))
         });
     }
     pods
@@ -61,8 +59,22 @@ fn stable_backend(site: &Site) -> String {
 }
 
 pub(crate) fn only_the_canary_is_empty(site: &Site) -> bool {
-    let is_empty = |service: &str| ready_pods(site, service).is_empty();
-    is_empty(&site.routing.canary_service) && !is_empty(&stable_backend(site))
+    canary_is_empty(site) && !ready_pods(site, &stable_backend(site)).is_empty()
+}
+
+/// Its slices may list only a pod that has gone, a moment before they list one that has come.
+pub(crate) fn canary_is_empty(site: &Site) -> bool {
+    let name = &site.routing.canary_service;
+    let is_coming = || {
+        let service = site.get(Kind::Service, name)?;
+        let mut pods = Subject::find(site.scene?)?.pods().into_iter();
+        pods.find(|found| pod::is_ready(found) && selects(&service, found))
+    };
+    ready_pods(site, name).is_empty() && is_coming().is_none()
+}
+
+fn selects(service: &Object, pod: &Object) -> bool {
+    entries(&service["spec"]["selector"]).all(|(key, value)| pod.label(key) == value.as_str())
 }
 
 /// Stops for a write to a route, once whichever side gains by it has the pods.

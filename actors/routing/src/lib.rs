@@ -19,7 +19,7 @@ mod twin;
 
 use tranche_cluster::reactor::Reactor;
 use tranche_cluster::role::{Reaction, Role, Scene, Unfinished};
-use tranche_domain::{Facts, Part, Routes, Wanted, Wish, Worker};
+use tranche_domain::{Facts, Part, Routes, Style, Wanted, Wish, Worker};
 
 use crate::pinning::Pinning;
 pub use crate::provider::Obstacle;
@@ -59,10 +59,15 @@ fn own_routes(scene: &Scene, site: &Site, wish: &Routes) -> Reaction<()> {
         return recede::recede(scene, site);
     }
     let pinning = (wish.pin == Part::Present(())).then(|| Pinning::for_batch(scene));
-    if pinning == Some(Pinning::Never) {
+    let pins_nothing = wish.pin == Part::AsItIs && pinning::has_lost_its_old_side(scene);
+    if pinning == Some(Pinning::Never) || pins_nothing {
         services::unpin(scene, site)?;
     }
     if wish.traffic == Part::Absent && !wish.introduced {
+        // An old pod may have gone since the traffic was cleared to return.
+        if scene.plan.style == Style::Partition && wish.pin == Part::AsItIs && is_ending(scene) {
+            recede::recede(scene, site)?;
+        }
         site.restore_routes()?;
     }
     if pinning == Some(Pinning::First) {

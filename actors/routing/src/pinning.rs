@@ -1,8 +1,8 @@
 //! When the stable Service is pinned to the old pods, where the plan asks for that.
 
-use tranche_cluster::pod;
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::Subject;
+use tranche_cluster::{Kind, pod};
 use tranche_domain::Style;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -16,6 +16,9 @@ pub(crate) enum Pinning {
 
 impl Pinning {
     pub(crate) fn for_batch(scene: &Scene) -> Pinning {
+        if has_lost_its_old_side(scene) {
+            return Pinning::Never;
+        }
         let shrinks = scene
             .release
             .filter(|_| scene.plan.style == Style::Partition);
@@ -36,4 +39,17 @@ impl Pinning {
             Pinning::First
         }
     }
+}
+
+/// A blue-green CloneSet replaces no old pod while new ones fill it.
+pub(crate) fn has_lost_its_old_side(scene: &Scene) -> bool {
+    let is_blue_green = scene.plan.style == Style::BlueGreen;
+    let subject = is_blue_green.then(|| Subject::find(scene)).flatten();
+    let clone_set = subject.filter(|found| found.kind() == Kind::CloneSet);
+    clone_set
+        .zip(scene.stable().ok())
+        .is_some_and(|(subject, stable)| {
+            let (old, others) = subject.pods_by(&stable.pod_hash);
+            old.is_empty() && !others.is_empty()
+        })
 }

@@ -5,7 +5,7 @@ use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, json, pod};
 use tranche_domain::Weight;
 
-use crate::backends::{ready_pods, staying_pods};
+use crate::backends::{canary_is_empty, staying_pods};
 use crate::site::each;
 use crate::{Obstacle, Site, services};
 
@@ -33,7 +33,7 @@ pub(crate) fn recede(scene: &Scene, site: &Site) -> Reaction<()> {
     let able = ready.saturating_add(subject.excused(scene.plan, release));
     // Where an old pod must take a new one's place, the last cannot come before the traffic goes.
     let irreplaceable = u32::from(!subject.can_surge(&stable.pod_hash));
-    if able + irreplaceable >= total || ready_pods(site, &routing.canary_service).is_empty() {
+    if able + irreplaceable >= total || canary_is_empty(site) {
         return Ok(());
     }
     // No old pod is coming. The next release starts with requests following the pod counts.

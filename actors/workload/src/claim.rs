@@ -4,7 +4,7 @@ use serde_json::Value;
 use tranche_cluster::kruise::batch_release;
 use tranche_cluster::role::{Reaction, Scene, Unfinished, ensure, not_yet};
 use tranche_cluster::workloads::{self, Subject, is_held, is_observed};
-use tranche_cluster::{Kind, Object, Owner, Write, json, names};
+use tranche_cluster::{Kind, Object, Owner, Write, json, names, pod};
 use tranche_domain::Style;
 
 use crate::batch::trouble;
@@ -184,10 +184,18 @@ pub(crate) fn promote(scene: &Scene) -> Reaction<()> {
 /// Only the old template can bring the old pods back.
 pub(crate) fn stranded(scene: &Scene, subject: &Subject) -> Reaction<()> {
     edit(subject, "hold", |edited| subject.shape.hold(edited))?;
-    let (_, strays) = subject.pods_by(&scene.stable()?.pod_hash);
-    let is_whole = strays.is_empty() && subject.pods().len() >= subject.replicas() as usize;
-    if is_whole || subject.has_successor(scene.release()?) {
+    let (stable_pods, strays) = subject.pods_by(&scene.stable()?.pod_hash);
+    if subject.has_successor(scene.release()?) {
         return Ok(());
+    }
+    if strays.is_empty() && json::length(&stable_pods) >= subject.replicas() {
+        // The watch of pods may not show yet that a batch has taken one.
+        await_observed(subject)?;
+        let [_, updated, available] = subject.shape.counts(&subject.object);
+        return match updated == 0 && available >= pod::count_ready(&stable_pods) {
+            true => Ok(()),
+            false => not_yet(format!("the status of {subject} and its pods disagree")),
+        };
     }
     if scene.plan.policy.may_revert {
         revert(scene)?;

@@ -81,7 +81,10 @@ fn is_bypassed(scene: &Scene, subject: &Subject, release: &Release) -> bool {
             let is_current = subject.fallback_hash().map(str::to_owned) == subject.template_hash();
             let keeps_old_pods =
                 !is_partition || (!release.took_all && subject.reach(release).old_pods() > 0);
-            is_current && subject.fallback_hash().is_some() && keeps_old_pods
+            let stable = release.stable.as_ref();
+            let has_old_pods =
+                stable.is_some_and(|stable| !subject.pods_by(&stable.pod_hash).0.is_empty());
+            is_current && subject.fallback_hash().is_some() && keeps_old_pods && !has_old_pods
         }
     }
 }

@@ -8,7 +8,12 @@ use tranche_domain::{Ending, Promotion, Release, Stable, Style};
 /// What the last release left stable, where the pods alone would wrongly name `largest`.
 pub(crate) fn in_place_of(scene: &Scene, subject: &Subject, largest: &Stable) -> Option<Stable> {
     let last = scene.release.filter(|_| is_held(&subject.object))?;
-    let passed = passed(last);
+    let mut passed = passed(last);
+    // Every pod was replaced, whatever a watch that is behind may say.
+    let is_replaced = last.ending == Some(Ending::Promoted) && !last.is_outdated;
+    if is_replaced && last.ended_at.is_some() {
+        passed.truncate(1);
+    }
     let is_known = |stable: &Stable| stable.pod_hash == largest.pod_hash;
     if passed.iter().any(is_known) || last.handed_back.as_ref() == Some(&largest.revision) {
         return None;
@@ -23,8 +28,11 @@ pub(crate) fn in_place_of(scene: &Scene, subject: &Subject, largest: &Stable) ->
     let is_daemon_set = matches!(subject.kind(), Kind::DaemonSet | Kind::AdvancedDaemonSet);
     let found = match last.ending {
         Some(Ending::Superseded) => running.or(kept),
-        Some(Ending::RolledBack) if largest.revision == last.revision => running.or(kept),
+        Some(Ending::RolledBack) if largest.revision == last.revision || !last.is_outdated => {
+            running.or(kept)
+        }
         Some(Ending::RolledBack) => running,
+        _ if is_replaced && last.is_stable(&largest.revision) => running,
         _ => running.filter(|_| is_daemon_set && largest.revision == subject.revision),
     };
     found.cloned()

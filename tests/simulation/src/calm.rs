@@ -52,6 +52,10 @@ fn help(world: &mut World) {
     let field = world.scenario.pause_field();
     let asks_for_promotion = message.contains("`tranche promote` replaces");
     world.has_overridden_gates |= asks_for_promotion;
+    let asks_for_abort = message.contains("abort, and retry") && !message.contains(HELD);
+    let may_retry = world.owes_retry && message.contains(HELD);
+    world.owes_retry &= !may_retry;
+    world.owes_retry |= asks_for_abort && !message.contains("with a first step");
     let (mut user, rng) = world.user();
     if user
         .rollout()
@@ -66,8 +70,10 @@ fn help(world: &mut World) {
         return user.command("promote");
     } else if message.contains("run `tranche undo`") {
         return user.command("undo");
-    } else if message.contains("abort, and retry") && !message.contains(HELD) {
+    } else if asks_for_abort {
         return user.command("abort");
+    } else if may_retry {
+        return user.command("retry");
     }
     let deployment = user.api.get(Kind::Deployment, NAME);
     if let Some(stuck) = deployment.filter(|found| is_stuck_scaling(user.api, found)) {

@@ -95,15 +95,17 @@ mod tests {
     use crate::scenario::SET_UPS;
 
     /// Each showed a fault of ours once. A change to the simulation gives a seed another story.
-    const ONCE_FAILED: [u64; 39] = [
+    const ONCE_FAILED: &[u64] = &[
         132, 261, 531, 547, 896, 1119, 1527, 1866, 1962, 2336, 2449, 3198, 5723, 10408, 10974,
         11161, 11470, 11503, 11859, 12256, 13270, 14204, 14518, 14565, 20627, 21740, 25636, 26980,
-        27284, 27655, 28374, 30048, 32425, 32442, 34299, 34362, 36446, 37406, 40212,
+        27284, 27655, 28374, 30048, 32425, 32442, 34299, 34362, 36446, 37406, 40212, 41771, 43621,
+        48541, 50429, 53578, 54583, 58418, 58980, 70070, 71135, 72216, 73345, 74619, 75472, 76377,
+        77217, 78828, 88821,
     ];
 
     #[test]
     fn every_invariant_holds_through_every_fault() {
-        let seeds = (0..6 * SET_UPS.len() as u64).chain(ONCE_FAILED);
+        let seeds = (0..6 * SET_UPS.len() as u64).chain(ONCE_FAILED.iter().copied());
         let Results { failures, tally } = run_all(seeds, None);
         assert_eq!(failures, [0; 0], "`cargo simulate --seed N` tells a story");
         let faults = [

@@ -29,6 +29,8 @@ pub struct World {
     pub actions: Vec<Action>,
     pub actions_left: u32,
     pub has_overridden_gates: bool,
+    /// Status has asked for an abort and a retry.
+    pub owes_retry: bool,
     /// What users and faults did, for the reader.
     pub diary: Vec<(Timestamp, String)>,
     /// How often each thing happened.
@@ -57,6 +59,7 @@ impl World {
             actions: Action::draw(&mut rng),
             actions_left: 0,
             has_overridden_gates: false,
+            owes_retry: false,
             agenda: Agenda::new(rng),
             api: Api::new(START),
             log: Log::default(),

@@ -40,6 +40,7 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
     }
     let (step, stage) = (release.step, state.progress.stage.clone());
     let replicas = release.replicas.unwrap_or_default();
+    let reached = release.reach.of(replicas);
     let stranded = stage == Stage::Rerouted || step > new.steps.len();
     if changed && leaves_routes_behind(state, &old, new, step) {
         // Routes that work are not left for ones that do not, as after a typing error.
@@ -53,7 +54,7 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
     }
     decision.record_any(changed.then(accepted));
     if stranded || (step > 0 && !does_the_same(&old, new, step)) {
-        let step = place_in(new, &old, step, replicas);
+        let step = place_in(new, &old, step, replicas, reached);
         return decision.record(Event::StepStarted { step });
     }
     let pause = |plan: &Plan| plan.step(step).map(|step| step.pause);
@@ -86,10 +87,11 @@ pub(super) fn after_adoption(state: &State) -> Option<Event> {
 
 /// The step that takes the running one's place. No new pod is taken away, so one that has shrunk
 /// is passed over for the first that has as many.
-fn place_in(new: &Plan, old: &Plan, step: usize, replicas: u32) -> usize {
+fn place_in(new: &Plan, old: &Plan, step: usize, replicas: u32, reached: u32) -> usize {
     let size = |plan: &Plan, number| plan.step(number).map(|step| step.replicas.of(replicas));
     let last = new.steps.len();
-    let as_large = (step..=last).find(|number| size(new, *number) >= size(old, step));
+    let started = size(old, step).min(Some(reached));
+    let as_large = (step..=last).find(|number| size(new, *number) >= started);
     as_large.unwrap_or(last)
 }
 

@@ -72,6 +72,7 @@ impl State {
 
             Event::SetupStarted { revision } => {
                 self.progress.template = revision.clone();
+                self.update(|release| release.is_outdated = true);
                 self.begin(TaskList::Setup);
             }
             Event::SetupCompleted {} => self.rest(true),
@@ -102,7 +103,12 @@ impl State {
                 self.plan = Some(Arc::new(Plan::clone(plan)));
                 self.progress.template = Some(revision.clone());
                 let last = self.progress.release.as_ref();
-                let took_all = self.has_claim() && last.is_some_and(|last| last.took_all);
+                // A rollback ends early if its revision is pushed again.
+                let is_back_again = last.is_some_and(|last| {
+                    last.ending == Some(Ending::RolledBack) && last.revision == *revision
+                });
+                let took_all =
+                    (self.has_claim() || is_back_again) && last.is_some_and(|last| last.took_all);
                 self.progress.release = Some(Release {
                     number: *release,
                     revision: revision.clone(),
@@ -124,6 +130,7 @@ impl State {
                     ending: None,
                     reason: None,
                     reverted: false,
+                    is_outdated: false,
                     handed_back: None,
                     started_at: at,
                     changed_at: at,
@@ -133,6 +140,7 @@ impl State {
             }
             Event::ReleaseSkipped { revision, .. } => {
                 self.progress.template = Some(revision.clone());
+                self.update(|release| release.is_outdated = true);
             }
             Event::RolloutIdChanged { rollout_id } => {
                 self.update(|release| release.rollout_id = rollout_id.clone());

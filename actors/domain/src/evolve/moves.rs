@@ -174,6 +174,9 @@ impl State {
         if *task == Task::Promote {
             self.update(|release| release.promotion = Promotion::Done);
         }
+        if *task == Task::FillUp && !self.has_primary() {
+            self.require_all_pods();
+        }
         // Once only: a template that comes after the undo is its user's own.
         if *task == Task::Revert {
             self.update(|release| (release.requests.undo, release.reverted) = (false, true));
@@ -185,6 +188,14 @@ impl State {
             self.update(|release| release.tally.passed_gates.push(check.name.clone()));
         }
         self.leave_task();
+    }
+
+    fn require_all_pods(&mut self) {
+        if let (Some(plan), Some(release)) = (&self.plan, &mut self.progress.release) {
+            let all = release.replicas.unwrap_or_default();
+            let required = all.saturating_sub(plan.tolerance.of(all));
+            release.required_pods = release.required_pods.max(required);
+        }
     }
 
     pub(super) fn leave_task(&mut self) {

@@ -163,12 +163,12 @@ impl Provider for Generated {
             return Ok(());
         };
         self.initialize(site)?;
-        backends::shift(
-            site,
-            self.share(site),
-            traffic.into(),
-            self.write(&pair, site, traffic)?,
-        )?;
+        let write = self.write(&pair, site, traffic)?;
+        // Until it is set up, the traffic is the target's.
+        if write.is_some() && !pair.scene.is_set_up {
+            backends::stable_can_take_more(site)?;
+        }
+        backends::shift(site, self.share(site), traffic.into(), write)?;
         match self.find(site).filter(|_| self.0 == Router::HttpRoute) {
             Some(route) if !traffic.is_none() => parents::await_accepted(&route),
             Some(route) if site.awaits_proxies => parents::await_taken_up(&route),

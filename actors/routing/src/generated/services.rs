@@ -56,16 +56,19 @@ pub(super) fn keep_backends(pair: &Pair, site: &Site) -> Reaction<()> {
 
 /// It moves to the primary only once that has endpoints, unless it has none to lose.
 pub(super) fn keep_apex(pair: &Pair, site: &Site) -> Reaction<()> {
-    let [primary, _] = backends(site);
+    let [primary, target] = backends(site);
     let apex = &site.routing.stable_service;
     let write = apex_write(pair, site, !apex_share(site).is_none());
     let is_missing = site.get(Kind::Service, apex).is_none();
-    if write.is_some()
-        && !pair.scene.is_set_up
-        && !is_missing
-        && ready_pods(site, &primary).is_empty()
-    {
-        return not_yet(format!("Service {primary} has no ready endpoint"));
+    if write.is_some() && !is_missing && ready_pods(site, &primary).is_empty() {
+        if !pair.scene.is_set_up {
+            return not_yet(format!("Service {primary} has no ready endpoint"));
+        }
+        // A release that would mend the primary must not wait for this repair.
+        let serves = |service: &str| !ready_pods(site, service).is_empty();
+        if apex_share(site).is_none() && (serves(apex) || serves(&target)) {
+            return Ok(());
+        }
     }
     ensure(write)?;
     if !pair.scene.is_set_up && ready_pods(site, apex).is_disjoint(&ready_pods(site, &primary)) {

@@ -36,14 +36,24 @@ impl Driver for BlueGreen {
                 && release.step > 0
         };
         let release = scene.release.filter(has_surge);
-        if let Some(release) = release.filter(|_| subject.kind() == Kind::CloneSet && old < total) {
-            let way_out = match is_stalled(subject, release.reach.at(total)) {
-                true => ", nor a new one: abort, and retry",
-                false => "",
+        if let Some(release) = release.filter(|_| subject.kind() == Kind::CloneSet) {
+            let is_stalled = is_stalled(subject, release.reach.at(total));
+            let (new, required) = (seen.new_pods, release.required_pods);
+            let lost = "and a CloneSet replaces none until the release ends";
+            seen.caution = if old < total {
+                let way_out = if is_stalled {
+                    ", nor a new one: abort, and retry"
+                } else {
+                    ""
+                };
+                Some(format!(
+                    "{old} of {total} old pods are left, {lost}{way_out}"
+                ))
+            } else {
+                (is_stalled && new < required).then(|| {
+                    format!("{new} of {required} new pods are left, {lost}: abort, and retry")
+                })
             };
-            seen.caution = Some(format!(
-                "{old} of {total} old pods are left, and a CloneSet replaces none until the release ends{way_out}"
-            ));
         }
         seen
     }
@@ -79,11 +89,15 @@ impl Driver for BlueGreen {
         if !is_stalled(&subject, size) {
             return batch::check(scene, &subject, size);
         }
-        not_yet(match subject.shape.counts(&subject.object) {
-            [all, 0, _] => format!("{subject} adds no pod to its {all} old ones; abort, and retry"),
-            [_, new, _] => format!(
-                "{subject} adds no pod to its {new} new ones; abort, and retry with a first step of 100%"
-            ),
+        let ([all, new, _], total) = (subject.shape.counts(&subject.object), subject.replicas());
+        let starts_small = (scene.plan.step(1)).is_some_and(|step| step.replicas.of(total) < total);
+        let remedy = match new > 0 && starts_small {
+            true => "abort, and retry with a first step of 100%",
+            false => "abort, and retry",
+        };
+        not_yet(match new {
+            0 => format!("{subject} adds no pod to its {all} old ones; {remedy}"),
+            _ => format!("{subject} adds no pod to its {new} new ones; {remedy}"),
         })
     }
 

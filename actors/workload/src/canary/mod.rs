@@ -86,7 +86,9 @@ fn hold<'a>(scene: &Scene<'a>) -> Reaction<Subject<'a>> {
 /// While the workload has no available pod, the copy's are all that serve. Deleting the copy
 /// is how a user says that they may go all the same.
 fn spare_the_last_pods(scene: &Scene, copy: &Object) -> Reaction<()> {
-    let down = |found: &Subject| found.replicas() > 0 && available(&found.object) == 0;
+    let down = |found: &Subject| {
+        found.replicas() > 0 && (available(&found.object) == 0 || is_losing_all_pods(found))
+    };
     match Subject::find(scene).filter(down) {
         Some(subject) if replicas(copy) > 0 && available(copy) > 0 && !copy.is_deleting() => {
             not_yet(format!(
@@ -95,6 +97,15 @@ fn spare_the_last_pods(scene: &Scene, copy: &Object) -> Reaction<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Whether it is rolling, within bounds that let every old pod go first.
+fn is_losing_all_pods(subject: &Subject) -> bool {
+    let object = &subject.object;
+    let [total, updated, _] = subject.shape.counts(object);
+    let takes_all = object["spec"]["strategy"]["type"] == "Recreate"
+        || subject.shape.max_unavailable(object) >= subject.replicas();
+    object["spec"]["paused"] != true && takes_all && (!is_observed(object) || updated < total)
 }
 
 fn available(deployment: &Object) -> u32 {

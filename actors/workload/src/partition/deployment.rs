@@ -5,7 +5,7 @@ use tranche_cluster::json::count;
 use tranche_cluster::role::{Reaction, Unfinished, ensure, not_yet};
 use tranche_cluster::workloads::deployment::{replica_sets, replicas};
 use tranche_cluster::workloads::{Batch, Subject, is_observed, strategy};
-use tranche_cluster::{Kind, Object, View, Write};
+use tranche_cluster::{Kind, Object, View, Write, pod};
 
 use super::rolling::{self, Bounds, Pool};
 use crate::batch::trouble;
@@ -57,12 +57,12 @@ impl<'a> Sets<'a> {
         } else {
             new_pods.min(total)
         };
-        if new_pods < total && pool(self.new.as_ref(), 0).size >= total {
+        if new_pods < total && self.pool(self.new.as_ref(), 0).size >= total {
             self.keep_kubernetes_out()?;
         }
-        let mut old: Vec<_> = self.old.iter().map(|set| pool(Some(set), 0)).collect();
+        let mut old: Vec<_> = self.old.iter().map(|set| self.pool(Some(set), 0)).collect();
         rolling::keep_old(&mut old, total.saturating_sub(new_pods));
-        let pools = [vec![pool(self.new.as_ref(), new_pods)], old].concat();
+        let pools = [vec![self.pool(self.new.as_ref(), new_pods)], old].concat();
         let sets: Vec<_> = [self.new.as_ref()]
             .into_iter()
             .chain(self.old.iter().map(Some))
@@ -81,12 +81,12 @@ impl<'a> Sets<'a> {
 
     /// Follows a change of replicas, and starts no new pod.
     pub(super) fn keep_size(&self) -> Reaction<()> {
-        self.advance(pool(self.new.as_ref(), 0).size)
+        self.advance(self.pool(self.new.as_ref(), 0).size)
     }
 
     /// Writes the batch and its progress where Kruise's users look for them.
     pub(super) fn report(&self, batch: Option<&Batch>, expected: u32) -> Reaction<()> {
-        let ready = pool(self.new.as_ref(), 0).ready;
+        let ready = self.pool(self.new.as_ref(), 0).ready;
         let write = Write::edit_busy(
             Kind::Deployment,
             &self.subject.object,
@@ -128,7 +128,7 @@ impl<'a> Sets<'a> {
         if others.is_empty() && !self.new.iter().chain(&self.old).any(is_asked) {
             return Ok(());
         }
-        let (ready, total) = (pool(Some(stable), 0).ready, self.bounds.total);
+        let (ready, total) = (self.pool(Some(stable), 0).ready, self.bounds.total);
         not_yet(format!(
             "{ready} of {total} old pods are ready{}",
             trouble(stable)
@@ -150,7 +150,7 @@ impl<'a> Sets<'a> {
         let pools = sets
             .iter()
             .flatten()
-            .map(|set| pool(Some(set), wanted(set)));
+            .map(|set| self.pool(Some(set), wanted(set)));
         match self.next(&pools.collect::<Vec<_>>(), &sets) {
             Some((Some(set), size)) => sets::scale(set, size, |_| {}),
             _ => Ok(()),
@@ -174,15 +174,18 @@ impl<'a> Sets<'a> {
     fn keep_kubernetes_out(&self) -> Reaction<()> {
         self.new.iter().try_for_each(sets::forget_total)
     }
-}
 
-fn pool(set: Option<&Object>, wanted: u32) -> Pool {
-    let size = set.map_or(0, |set| replicas(set));
-    let counted = |field| set.map_or(0, |set| count(&set["status"][field]).min(size));
-    Pool {
-        size,
-        ready: counted("readyReplicas"),
-        available: counted("availableReplicas"),
-        wanted,
+    /// A pod that has just crashed may be excused already, and must not count as ready too.
+    fn pool(&self, set: Option<&Object>, wanted: u32) -> Pool {
+        let size = set.map_or(0, |set| replicas(set));
+        let pods = set.map(|set| self.subject.pods_by(sets::hash(set)).0);
+        let most = size.min(pod::count_ready(&pods.unwrap_or_default()));
+        let counted = |field| set.map_or(0, |set| count(&set["status"][field]).min(most));
+        Pool {
+            size,
+            ready: counted("readyReplicas"),
+            available: counted("availableReplicas"),
+            wanted,
+        }
     }
 }

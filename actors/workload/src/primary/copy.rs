@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tranche_cluster::flagger::{self, Pair, primary_of};
 use tranche_cluster::role::{Reaction, Scene, Unfinished, not_yet};
 use tranche_cluster::workloads::Subject;
-use tranche_cluster::{Kind, Object, Write, json};
+use tranche_cluster::{Kind, Object, Write, json, pod};
 use tranche_domain::{Promotion, Release, Revision};
 
 use super::snapshot::{self, Snapshot};
@@ -74,8 +74,8 @@ pub(super) fn serves(primary: &Subject) -> bool {
 /// first revision that never starts can be replaced.
 pub(super) fn found(pair: &Pair) -> Reaction<()> {
     let is_taken_over = flagger::target::is_taken_over(&target::get(pair)?.object);
-    let is_settled =
-        is_taken_over || pair.primary.as_ref().is_some_and(serves) || has_the_service(pair);
+    let has_started = pair.primary.as_ref().is_some_and(runs_its_template);
+    let is_settled = is_taken_over || has_started || has_the_service(pair);
     let first = match snapshot::stable(pair).filter(|_| is_settled) {
         Some(stable) => stable,
         None => target::live(pair)?,
@@ -85,6 +85,11 @@ pub(super) fn found(pair: &Pair) -> Reaction<()> {
     install(pair, &first)?;
     size::match_the_target(pair)?;
     await_ready(pair, get(pair)?, "primaryReadyThreshold").map(drop)
+}
+
+fn runs_its_template(primary: &Subject) -> bool {
+    let (pods, _) = primary.pods_by(&primary.template_hash().unwrap_or_default());
+    pod::count_ready(&pods) > 0
 }
 
 fn has_the_service(pair: &Pair) -> bool {

@@ -1,5 +1,7 @@
 //! Walks through a history, showing each change with the world before and after it.
 
+use std::collections::BTreeSet;
+
 use jiff::SignedDuration;
 use serde_json::Value;
 
@@ -135,6 +137,22 @@ impl<'h> Moment<'h> {
     pub(super) fn may_be_unaware_of(&self, past: &Change) -> bool {
         let age = self.change.earliest.duration_since(past.latest);
         matches!(past.author, Author::User(_)) && self.lag.is_some_and(|lag| age <= lag)
+    }
+
+    /// The world in which the pods that got ready within a known lag are not ready yet.
+    pub(super) fn before_pods_got_ready(&self) -> Option<World<'h>> {
+        let lag = self.lag?;
+        let age = |past: &Change| self.change.earliest.duration_since(past.latest);
+        let (mut world, mut unseen) = (self.before.clone(), BTreeSet::new());
+        for (past, _) in self.past().filter(|(past, _)| past.kind == Kind::Pod) {
+            if unseen.remove(past.name()) {
+                world = world.after(past);
+            }
+            if age(past) <= lag && json::is_ready_pod(&past.object) {
+                unseen.insert(past.name());
+            }
+        }
+        Some(world)
     }
 
     /// The worlds that Tranche may have seen when it decided on this write. A pod that crashed an

@@ -1,12 +1,15 @@
 //! S1: we never give weight to a backend without ready endpoints, nor take the last from one that
 //! has weight.
 
+use serde_json::Value;
+
 use super::plan::Plan;
 use super::removal::{dooms_the_last, empties};
 use super::replay::{Moment, Replay};
-use super::world::{World, is_live, is_pinned, replicas};
+use super::world::{World, is_live, is_pinned, replicas, template};
 use super::{Invariant, Violation, route};
 use crate::history::Kind;
+use crate::json::{image_tag, text};
 
 pub(super) fn check(replay: &Replay) -> Vec<Violation> {
     let ours = replay.moments().filter(Moment::is_ours);
@@ -29,6 +32,7 @@ fn gives_weight_to_nothing(moment: &Moment) -> Option<String> {
                 .any(|view| can_serve(view, service))
             && !is_given_up_by_user(moment.before, service)
             && !returns_from_an_empty_canary(moment, service)
+            && !makes_way_for_a_fix(moment, service)
     })?;
     Some(format!(
         "Service {service} was given weight while it had no ready endpoints"
@@ -44,6 +48,22 @@ fn returns_from_an_empty_canary(moment: &Moment, to: &str) -> bool {
     route::services(moment.old).any(|named| named == to)
         && dropped.peek().is_some()
         && dropped.all(|service| views.iter().any(|view| !can_serve(view, service)))
+}
+
+/// A Canary's target gives up a part of the traffic for a newer revision, or to be handed back.
+fn makes_way_for_a_fix(moment: &Moment, to: &str) -> bool {
+    let Some(apex) = to.strip_suffix("-primary") else {
+        return false;
+    };
+    let (world, service) = (moment.before, format!("{apex}-canary"));
+    let is_left = |canary: &Value| {
+        let named = &canary["spec"]["targetRef"];
+        let target = Kind::of(named).map(|kind| world.get(kind, text(&named["name"])));
+        let tag = target.map(|target| image_tag(template(target)));
+        let pods = world.ready_pods_behind(&service);
+        !is_live(canary) || pods.iter().any(|pod| Some(image_tag(pod)) != tag)
+    };
+    route::share(moment.old, &service) < 1.0 && world.all(Kind::Canary).any(is_left)
 }
 
 /// Endpoints that outlast their pods by a moment do not count.

@@ -109,5 +109,6 @@ fn removes_too_many(moment: &Moment, release: &Release) -> Option<String> {
             .then(|| format!("this leaves {left} ready pods, and maxUnavailable asks for {needed}"))
     };
     let objections: Option<Vec<_>> = moment.possible_views().iter().map(objection).collect();
-    objections?.pop()
+    let lagging = || moment.before_pods_got_ready();
+    (objections?.pop()).filter(|_| lagging().is_none_or(|view| objection(&view).is_some()))
 }

@@ -106,10 +106,10 @@ impl<'h> Watched<'h> {
         let is_overtaken = match ending {
             Ending::HandedBack | Ending::LeftHeld => self.held_again && !moment.new.is_null(),
             Ending::Aborted => {
-                self.held_again
-                    || self
-                        .abandoned_template
-                        .is_some_and(|t| t != current_template)
+                let views = moment.possible_views().iter();
+                let mut ended = (views.map(|view| template(view.get(self.kind, self.workload))))
+                    .chain(self.abandoned_template);
+                self.held_again || ended.any(|template| template != current_template)
             }
         };
         if ending == Ending::HandedBack {

@@ -49,6 +49,9 @@ pub(super) fn judge_our_writes(
         }
         unseen.retain(|(change, _)| moment.may_be_unaware_of(change));
         for release in releases.values_mut() {
+            for (_, earlier) in &mut unseen {
+                release.note_if_passed(earlier, &moment);
+            }
             if moment.is_ours() && !release.plans.is_empty() {
                 let is_it = |earlier: &&Release| {
                     (earlier.kind, earlier.workload) == (release.kind, release.workload)
@@ -73,6 +76,7 @@ pub(super) struct Release<'h> {
     pub workload: &'h str,
     /// Each version of the plan since this release began. Tranche may be following any of them.
     pub plans: Vec<Plan<'h>>,
+    plan_before_edit: Option<Plan<'h>>,
     /// The workload's largest size in this release.
     pub largest_size: u64,
     /// The workload's smallest size since we last sized the copy by it, or else in this release.
@@ -83,6 +87,8 @@ pub(super) struct Release<'h> {
     outgoing_templates: Vec<&'h Value>,
     /// The one that served when the workload was claimed, until the Rollout reports an ending.
     claimed_template: Option<&'h Value>,
+    /// The last one to pass every step just as another came, for as long.
+    passed_template: Option<&'h Value>,
     /// The user's template that the copy or the batches run.
     pub tried_template: Option<&'h Value>,
     /// Whether the user has ended the hold during this release, as by disabling the Rollout.
@@ -152,7 +158,12 @@ impl<'h> Release<'h> {
                     && !world.pods_on(workload, template).is_empty()
             }
         };
-        [self.stable_template, self.claimed_template].contains(&Some(template)) || is_outgoing()
+        let known = [
+            self.stable_template,
+            self.claimed_template,
+            self.passed_template,
+        ];
+        known.contains(&Some(template)) || is_outgoing()
     }
 
     /// Of a pod or a ReplicaSet.
@@ -209,11 +220,25 @@ impl<'h> Release<'h> {
         }
     }
 
+    /// `earlier` is this release before a user's change that Tranche may not have seen.
+    fn note_if_passed(&mut self, earlier: &mut Release<'h>, moment: &Moment<'h>) {
+        let is_overtaken = (earlier.kind, earlier.workload) == (self.kind, self.workload)
+            && earlier.tried_template.is_some()
+            && earlier.tried_template != self.tried_template;
+        if is_overtaken {
+            earlier.standings.push(earlier.standing(moment));
+            if earlier.hurried || earlier.steps_passed(moment.change.latest) >= earlier.steps() {
+                self.passed_template = earlier.tried_template;
+            }
+        }
+    }
+
     fn observe(&mut self, moment: &Moment<'h>) {
         match moment.change.kind {
             _ if self.changes_workload(moment) => self.observe_workload(moment),
             _ if self.changes_copy(moment) => self.observe_copy(moment),
             Kind::Rollout => self.observe_rollout(moment),
+            Kind::Pod => self.observe_pod(moment.new),
             kind if kind.is_route() => {
                 self.retreating &= self.weight(moment.after) <= self.weight(moment.before)
             }
@@ -224,7 +249,13 @@ impl<'h> Release<'h> {
         if rollout["status"]["phase"] != "Progressing"
             && !is_claimed(self.workload_in(moment.after))
         {
-            self.claimed_template = None;
+            (self.claimed_template, self.passed_template) = (None, None);
+        }
+        // A release may have begun by the plan before an edit that Tranche has yet to see.
+        if rollout["status"]["observedGeneration"] != rollout["metadata"]["generation"] {
+            self.follow_a_smaller_step(1, moment);
+        } else {
+            self.plan_before_edit = None;
         }
         self.overridden |= !is_live(rollout) || rollout["spec"]["disabled"] == true;
         let revision = json::released_revision(&rollout["status"]);
@@ -242,6 +273,9 @@ impl<'h> Release<'h> {
         let (size, current) = (replicas(moment.new), template(moment.new));
         if is_held(moment.new) && !is_held(moment.old) {
             self.overridden = false;
+            if self.style() == Style::Canary {
+                self.claimed_template.get_or_insert(template(moment.old));
+            }
             self.forget_old_plans_and_sizes(moment.after);
         }
         let lifts_hold = !moment.is_ours() && is_held(moment.old) && !is_held(moment.new);

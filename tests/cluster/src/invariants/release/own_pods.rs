@@ -73,6 +73,14 @@ impl<'h> Release<'h> {
         }
     }
 
+    /// The ending of the release before may still bring old pods back.
+    pub(super) fn observe_pod(&mut self, pod: &'h Value) {
+        let has_begun = || self.standings.iter().any(|standing| standing.new_pods > 0);
+        if self.tried_template.is_some() && json::is_ready_pod(pod) && !has_begun() {
+            self.elders.push(json::uid(pod));
+        }
+    }
+
     fn make_stable(&mut self, template: &'h Value) {
         if self.stable_template != Some(template) {
             let outgoing = self.stable_template.replace(template);

@@ -22,8 +22,16 @@ impl<'h> Release<'h> {
             return;
         }
         if self.plans.last() != Some(&plan) {
-            self.follow_a_smaller_step(&plan, moment);
+            self.plan_before_edit = self.plans.last().cloned();
             self.plans.push(plan);
+            let status = &moment.old["status"];
+            let reported = json::release_status(status)["currentStepIndex"].as_u64();
+            if let Some(step) = reported.filter(|_| status["phase"] == "Progressing") {
+                // Status may be behind.
+                let reached = self.steps_passed(moment.change.latest) + 1;
+                self.follow_a_smaller_step(step as usize, moment);
+                self.follow_a_smaller_step(reached, moment);
+            }
         }
         let [old, new] =
             [moment.old, moment.new].map(|rollout| json::release_status(&rollout["status"]));
@@ -60,19 +68,11 @@ impl<'h> Release<'h> {
     }
 
     /// An edit that shrinks the running step moves on to the first that is as large as it was.
-    fn follow_a_smaller_step(&mut self, edited: &Plan, moment: &Moment<'h>) {
-        let status = &moment.old["status"];
-        let running = json::release_status(status)["currentStepIndex"].as_u64();
-        let running = running.filter(|_| status["phase"] == "Progressing");
+    pub(super) fn follow_a_smaller_step(&mut self, running: usize, moment: &Moment<'h>) {
         let size = replicas(self.workload_in(moment.after));
-        let batch_in = |plan: &Plan| {
-            Some(
-                plan.steps
-                    .get(running?.checked_sub(1)? as usize)?
-                    .batch(size),
-            )
-        };
-        if let Some(was) = self.plans.last().and_then(batch_in)
+        let batch_in = |plan: &Plan| Some(plan.steps.get(running.checked_sub(1)?)?.batch(size));
+        if let Some(was) = self.plan_before_edit.as_ref().and_then(batch_in)
+            && let Some(edited) = self.plans.last()
             && batch_in(edited) < Some(was)
         {
             let large_enough = edited.steps.iter().position(|step| step.batch(size) >= was);
