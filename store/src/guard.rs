@@ -30,14 +30,15 @@ pub fn guarded<T>(
     let was_guarded = IS_GUARDED.replace(true);
     let outcome = catch_unwind(AssertUnwindSafe(call));
     IS_GUARDED.set(was_guarded);
+    let is_damage = |error: &std::io::Error| {
+        matches!(
+            error.kind(),
+            ErrorKind::UnexpectedEof | ErrorKind::InvalidData
+        ) || (action == "open" && is_bad_sector(error))
+    };
     let reason = match outcome {
         Ok(Ok(value)) => return Ok(value),
-        Ok(Err(sled::Error::Io(error)))
-            if !matches!(
-                error.kind(),
-                ErrorKind::UnexpectedEof | ErrorKind::InvalidData
-            ) && !(action == "open" && is_bad_sector(&error)) =>
-        {
+        Ok(Err(sled::Error::Io(error))) if !is_damage(&error) => {
             return Err(Error::io(action, &dir.join(database::DIRECTORY))(error));
         }
         Ok(Err(sled::Error::Corruption { .. })) => {

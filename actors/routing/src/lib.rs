@@ -58,7 +58,8 @@ fn own_routes(scene: &Scene, site: &Site, wish: &Routes) -> Reaction<()> {
     if wish.receding {
         return recede::recede(scene, site);
     }
-    let pinning = (wish.pin == Part::Present(())).then(|| Pinning::for_batch(scene));
+    let pinning =
+        (wish.pin == Part::Present(())).then(|| Pinning::for_batch(scene, site, &wish.traffic));
     let pins_nothing = wish.pin == Part::AsItIs && pinning::has_lost_its_old_side(scene);
     if pinning == Some(Pinning::Never) || pins_nothing {
         services::unpin(scene, site)?;

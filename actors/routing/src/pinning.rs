@@ -3,19 +3,22 @@
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, pod};
-use tranche_domain::Style;
+use tranche_domain::{Part, Style, Traffic};
+
+use crate::Site;
+use crate::provider::Share;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pinning {
     First,
     /// New pods have replaced some, and the rest cannot take all the traffic.
     AfterTraffic,
-    /// No old pod is to remain, which would leave the Service empty.
+    /// No old pod is to remain, or none can answer, which would leave the Service empty.
     Never,
 }
 
 impl Pinning {
-    pub(crate) fn for_batch(scene: &Scene) -> Pinning {
+    pub(crate) fn for_batch(scene: &Scene, site: &Site, traffic: &Part<Traffic>) -> Pinning {
         if has_lost_its_old_side(scene) {
             return Pinning::Never;
         }
@@ -31,7 +34,12 @@ impl Pinning {
             .as_ref()
             .map(|stable| stable.pod_hash.as_str());
         let (old, others) = subject.pods_by(stable.unwrap_or_default());
-        if subject.reach(release).replaces_all() || (old.is_empty() && !others.is_empty()) {
+        // The release may be the fix for the old pods, so it cannot wait for them.
+        let is_in_the_way = pod::count_ready(&old) == 0
+            && pod::count_ready(&others) > 0
+            && (!subject.is_pinned(&site.routing.stable_service) || gives_back(site, traffic));
+        let is_replaced = old.is_empty() && !others.is_empty();
+        if subject.reach(release).replaces_all() || is_replaced || is_in_the_way {
             Pinning::Never
         } else if pod::count_ready(&others) > 0 {
             Pinning::AfterTraffic
@@ -39,6 +47,15 @@ impl Pinning {
             Pinning::First
         }
     }
+}
+
+/// Whether the stable side gains requests by this traffic.
+fn gives_back(site: &Site, traffic: &Part<Traffic>) -> bool {
+    let Part::Present(traffic) = traffic else {
+        return false;
+    };
+    let mut shares = site.providers().map(|provider| provider.share(site));
+    shares.any(|share| share != Share::from(traffic) && share.exceeds(traffic.into()))
 }
 
 /// A blue-green CloneSet replaces no old pod while new ones fill it.

@@ -103,12 +103,10 @@ impl State {
                 self.plan = Some(Arc::new(Plan::clone(plan)));
                 self.progress.template = Some(revision.clone());
                 let last = self.progress.release.as_ref();
-                // A rollback ends early if its revision is pushed again.
-                let is_back_again = last.is_some_and(|last| {
-                    last.ending == Some(Ending::RolledBack) && last.revision == *revision
+                // A rollback ends early if another template comes.
+                let took_all = last.is_some_and(|last| {
+                    last.took_all && (self.has_claim() || last.ending == Some(Ending::RolledBack))
                 });
-                let took_all =
-                    (self.has_claim() || is_back_again) && last.is_some_and(|last| last.took_all);
                 self.progress.release = Some(Release {
                     number: *release,
                     revision: revision.clone(),

@@ -156,10 +156,14 @@ fn remove_surge(scene: &Scene, subject: &Subject, old: &[Object], new: &[Object]
     let is_own = |pod: &&Object| subject.hash_of(pod) == own.as_deref();
     if subject.kind() != Kind::Deployment {
         let has_surge = json::length(old.iter().chain(new)) > subject.replicas();
+        // Pods that are starting may be for replicas that the cache does not show yet.
+        let is_spare = |pod: &Object| {
+            !pod::is_ready(pod) || pod::count_ready(old.iter().chain(new)) > subject.replicas()
+        };
         let extra = new
             .iter()
             .find(is_own)
-            .or(new.first().filter(|_| has_surge));
+            .or(new.first().filter(|pod| has_surge && is_spare(pod)));
         return ensure(extra.map(|pod| Write::delete(Kind::Pod, pod)));
     }
     let is_whole = pod::count_ready(old) >= subject.replicas();
