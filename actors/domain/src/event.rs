@@ -72,6 +72,9 @@ pub enum Event {
         /// In a rollback by batches: the pods that had never left this revision.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         kept: Option<u32>,
+        /// It came before the last release's rollback had brought a stable pod back.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        cuts_rollback_short: bool,
         plan: Box<Plan>,
         by: Option<String>,
     },

@@ -159,9 +159,6 @@ pub struct Release {
     /// The stable template was put back by us, not by its user.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reverted: bool,
-    /// Since it ended, the workload has taken a template without a release, or may have.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub is_outdated: bool,
     /// The revision that a hand-back lets go.
     pub handed_back: Option<Revision>,
     pub started_at: Timestamp,

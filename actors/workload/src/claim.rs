@@ -192,7 +192,9 @@ pub(crate) fn stranded(scene: &Scene, subject: &Subject) -> Reaction<()> {
         // The watch of pods may not show yet that a batch has taken one.
         await_observed(subject)?;
         let [_, updated, available] = subject.shape.counts(&subject.object);
-        return match updated == 0 && available >= pod::count_ready(&stable_pods) {
+        // A DaemonSet does not count a pod that stays on a node that it no longer wants.
+        let ready = pod::count_ready(&stable_pods).min(subject.replicas());
+        return match updated == 0 && available >= ready {
             true => Ok(()),
             false => not_yet(format!("the status of {subject} and its pods disagree")),
         };

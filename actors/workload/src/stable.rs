@@ -10,8 +10,8 @@ pub(crate) fn in_place_of(scene: &Scene, subject: &Subject, largest: &Stable) ->
     let last = scene.release.filter(|_| is_held(&subject.object))?;
     let mut passed = passed(last);
     // Every pod was replaced, whatever a watch that is behind may say.
-    let is_replaced = last.ending == Some(Ending::Promoted) && !last.is_outdated;
-    if is_replaced && last.ended_at.is_some() {
+    let is_replaced = last.ending == Some(Ending::Promoted) && last.ended_at.is_some();
+    if is_replaced {
         passed.truncate(1);
     }
     let is_known = |stable: &Stable| stable.pod_hash == largest.pod_hash;
@@ -26,16 +26,28 @@ pub(crate) fn in_place_of(scene: &Scene, subject: &Subject, largest: &Stable) ->
     });
     // It replaces an evicted pod from its held template.
     let is_daemon_set = matches!(subject.kind(), Kind::DaemonSet | Kind::AdvancedDaemonSet);
+    let is_left_over = largest.revision == last.revision
+        || kept.is_some_and(|stable| place(subject, largest) <= place(subject, stable));
     let found = match last.ending {
         Some(Ending::Superseded) => running.or(kept),
-        Some(Ending::RolledBack) if largest.revision == last.revision || !last.is_outdated => {
-            running.or(kept)
-        }
+        Some(Ending::RolledBack) if is_left_over => running.or(kept),
         Some(Ending::RolledBack) => running,
         _ if is_replaced && last.is_stable(&largest.revision) => running,
         _ => running.filter(|_| is_daemon_set && largest.revision == subject.revision),
     };
     found.cloned()
+}
+
+/// Kubernetes numbers a workload's templates, and one that comes back gets a new number.
+fn place(subject: &Subject, revision: &Stable) -> Option<u64> {
+    let keeper = subject.past(&revision.pod_hash)?.keeper;
+    let of_a_replica_set = || {
+        keeper
+            .annotation("deployment.kubernetes.io/revision")?
+            .parse()
+            .ok()
+    };
+    keeper["revision"].as_u64().or_else(of_a_replica_set)
 }
 
 /// The later one first.

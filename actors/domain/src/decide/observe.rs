@@ -2,7 +2,9 @@
 
 use super::turn::Situation;
 use super::{Decision, replan};
-use crate::{Ending, Event, Mode, Observation, Plan, Release, Stage, State, TaskList, Workload};
+use crate::{
+    Ending, Event, Mode, Observation, Plan, Release, Stage, State, Style, TaskList, Workload,
+};
 
 pub(super) fn observe(decision: &mut Decision, seen: &Observation) {
     decision.record_any(mode_change(&decision.state, seen));
@@ -132,6 +134,9 @@ fn start(state: &State, plan: &Plan, workload: &Workload) -> Option<Event> {
         images: workload.images.clone(),
         rollout_id: workload.rollout_id.clone(),
         kept: undone.map(|_| workload.stable_pods),
+        cuts_rollback_short: plan.style == Style::Partition
+            && (workload.stable_pods == 0 && workload.replicas > 0)
+            && last.is_some_and(|last| last.ending == Some(Ending::RolledBack)),
         plan: Box::new(plan.clone()),
         by: workload.changed_by.clone(),
     })

@@ -72,7 +72,6 @@ impl State {
 
             Event::SetupStarted { revision } => {
                 self.progress.template = revision.clone();
-                self.update(|release| release.is_outdated = true);
                 self.begin(TaskList::Setup);
             }
             Event::SetupCompleted {} => self.rest(true),
@@ -97,16 +96,15 @@ impl State {
                 replicas,
                 rollout_id,
                 kept,
+                cuts_rollback_short,
                 plan,
                 ..
             } => {
                 self.plan = Some(Arc::new(Plan::clone(plan)));
                 self.progress.template = Some(revision.clone());
                 let last = self.progress.release.as_ref();
-                // A rollback ends early if another template comes.
-                let took_all = last.is_some_and(|last| {
-                    last.took_all && (self.has_claim() || last.ending == Some(Ending::RolledBack))
-                });
+                let took_all = (self.has_claim() || *cuts_rollback_short)
+                    && last.is_some_and(|last| last.took_all);
                 self.progress.release = Some(Release {
                     number: *release,
                     revision: revision.clone(),
@@ -128,7 +126,6 @@ impl State {
                     ending: None,
                     reason: None,
                     reverted: false,
-                    is_outdated: false,
                     handed_back: None,
                     started_at: at,
                     changed_at: at,
@@ -138,7 +135,6 @@ impl State {
             }
             Event::ReleaseSkipped { revision, .. } => {
                 self.progress.template = Some(revision.clone());
-                self.update(|release| release.is_outdated = true);
             }
             Event::RolloutIdChanged { rollout_id } => {
                 self.update(|release| release.rollout_id = rollout_id.clone());

@@ -66,7 +66,11 @@ pub(super) fn keep_apex(pair: &Pair, site: &Site) -> Reaction<()> {
         }
         // A release that would mend the primary must not wait for this repair.
         let serves = |service: &str| !ready_pods(site, service).is_empty();
-        if apex_share(site).is_none() && (serves(apex) || serves(&target)) {
+        let is_down = pair
+            .primary
+            .as_ref()
+            .is_some_and(|found| found.replicas() > 0);
+        if is_down && apex_share(site).is_none() && (serves(apex) || serves(&target)) {
             return Ok(());
         }
     }

@@ -6,7 +6,7 @@ mod autoscaler;
 use tranche_cluster::json;
 use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
 use tranche_cluster::workloads::deployment::{replica_sets, replicas};
-use tranche_cluster::workloads::{Subject, is_held, surge};
+use tranche_cluster::workloads::{Subject, is_held, is_observed, surge};
 use tranche_cluster::{Kind, Object, Sighting, Write, pod};
 use tranche_domain::{Amount, Ending, Problem, ProblemKind, Promotion, Release};
 
@@ -218,6 +218,11 @@ fn ready_replica_sets(scene: &Scene, subject: &Subject) -> Reaction<bool> {
         sets::edit(set, "hold", |edited| {
             json::set(edited, &MIN_READY, surge::NEVER_AVAILABLE);
         })?;
+    }
+    if may_be_trimmed && !old.iter().all(|set| is_observed(set)) {
+        return not_yet(format!(
+            "the old ReplicaSets of {subject} have yet to see their settings"
+        ));
     }
     // Made by us, its label is known before its pods are.
     if !old.is_empty() && subject.past(&claim::pod_hash(subject)?).is_none() {

@@ -9,7 +9,7 @@ use super::replay::{Moment, Replay};
 use super::world::{World, is_live, is_pinned, replicas, template};
 use super::{Invariant, Violation, route};
 use crate::history::Kind;
-use crate::json::{image_tag, text};
+use crate::json::{either, image_tag, text};
 
 pub(super) fn check(replay: &Replay) -> Vec<Violation> {
     let ours = replay.moments().filter(Moment::is_ours);
@@ -61,9 +61,11 @@ fn makes_way_for_a_fix(moment: &Moment, to: &str) -> bool {
         let target = Kind::of(named).map(|kind| world.get(kind, text(&named["name"])));
         let tag = target.map(|target| image_tag(template(target)));
         let pods = world.ready_pods_behind(&service);
-        !is_live(canary) || pods.iter().any(|pod| Some(image_tag(pod)) != tag)
+        either(&canary["spec"]["service"]["name"], &named["name"]) == apex
+            && (!is_live(canary) || pods.iter().any(|pod| Some(image_tag(pod)) != tag))
     };
-    route::share(moment.old, &service) < 1.0 && world.all(Kind::Canary).any(is_left)
+    let share = route::share(moment.old, &service);
+    share > 0.0 && share < 1.0 && world.all(Kind::Canary).any(is_left)
 }
 
 /// Endpoints that outlast their pods by a moment do not count.
