@@ -219,7 +219,7 @@ fn ready_replica_sets(scene: &Scene, subject: &Subject) -> Reaction<bool> {
             json::set(edited, &MIN_READY, surge::NEVER_AVAILABLE);
         })?;
     }
-    if may_be_trimmed && !old.iter().all(|set| is_observed(set)) {
+    if may_be_trimmed && !old.iter().all(is_observed) {
         return not_yet(format!(
             "the old ReplicaSets of {subject} have yet to see their settings"
         ));
