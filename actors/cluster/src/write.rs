@@ -147,6 +147,12 @@ impl Write {
         changed_nothing || (version != self.read_at.as_deref() && !is_older)
     }
 
+    /// Whether it can land on a later version than the one that was read. If its answer is lost, or is
+    /// that of a repeat, only the live version says how far the cache has to come.
+    pub fn may_land_later(&self) -> bool {
+        matches!(self.action, Action::TestedPatch(_))
+    }
+
     /// The same for two writes that do the same, whichever versions they were worked out from.
     pub(crate) fn gist(&self) -> String {
         let changes = match &self.action {

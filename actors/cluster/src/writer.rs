@@ -79,7 +79,7 @@ impl Writer {
         let result = timeout(CALL_TIMEOUT, self.send(write)).await;
         drop(permit);
         let written = result.as_ref().ok().and_then(|sent| sent.as_ref().ok());
-        let written = written.cloned().flatten();
+        let mut written = written.cloned().flatten();
         let (patience, result) = match result {
             Ok(Ok(version)) if write.was_undone(version.as_deref()) => {
                 return Err(failed("it had no effect; is a webhook undoing it?".into()));
@@ -91,7 +91,8 @@ impl Writer {
                 422 if matches!(write.action, Action::TestedPatch(_))
                     && (status.details.as_ref()).is_none_or(|found| found.causes.is_empty()) =>
                 {
-                    self.catch_up(write, None, WATCH_PATIENCE).await;
+                    let live = self.live_version(write).await;
+                    self.catch_up(write, live.as_deref(), WATCH_PATIENCE).await;
                     // Nor need a webhook's refusal have one, but then the object is as it was.
                     let is_as_read = cached()
                         .is_some_and(|found| Some(found.version()) == write.read_at.as_deref());
@@ -118,6 +119,9 @@ impl Writer {
             Ok(Err(error)) => (Duration::ZERO, Err(failed(error.to_string()))),
             Err(_) => (Duration::ZERO, Err(failed("no answer in time".into()))),
         };
+        if write.may_land_later() && result.is_err() {
+            written = self.live_version(write).await;
+        }
         self.catch_up(write, written.as_deref(), patience).await;
         result
     }
@@ -170,7 +174,6 @@ impl Writer {
     /// Waits until the cache shows what became of the version that was read, or is known to be right.
     async fn catch_up(&self, write: &Write, written: Option<&str>, mut patience: Duration) {
         let mut reader = self.cache.reader();
-        let mut backoff = Backoff::default();
         loop {
             let cached = reader.view().get(write.kind, &write.namespace, &write.name);
             if write.is_settled_by(cached.as_ref(), written) {
@@ -179,28 +182,27 @@ impl Writer {
             if timeout(patience, reader.changed()).await.is_ok() {
                 continue;
             }
-            match timeout(CALL_TIMEOUT, self.api(write).get_opt(&write.name)).await {
-                Ok(Ok(live)) => {
-                    if live.and_then(|live| live.metadata.resource_version) == write.read_at {
-                        return;
-                    }
-                }
-                failure => {
-                    let cause = failure
-                        .ok()
-                        .and_then(Result::err)
-                        .map(|error| error.to_string());
-                    warn!(
-                        namespace = write.namespace,
-                        "cannot tell whether the write to {} landed: {}",
-                        write.purpose,
-                        cause.as_deref().unwrap_or("no answer in time")
-                    );
-                    sleep(backoff.next_delay()).await;
-                    continue;
-                }
+            if self.live_version(write).await == write.read_at {
+                return;
             }
             patience = WATCH_PATIENCE;
+        }
+    }
+
+    /// None if the object does not exist. It asks until it is told.
+    async fn live_version(&self, write: &Write) -> Option<String> {
+        let mut backoff = Backoff::default();
+        loop {
+            let cause = match timeout(CALL_TIMEOUT, self.api(write).get_opt(&write.name)).await {
+                Ok(Ok(live)) => return live?.metadata.resource_version,
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => "no answer in time".into(),
+            };
+            warn!(
+                namespace = write.namespace,
+                "cannot tell whether the write to {} landed: {cause}", write.purpose
+            );
+            sleep(backoff.next_delay()).await;
         }
     }
 

@@ -70,12 +70,12 @@ pub(super) fn serves(primary: &Subject) -> bool {
     primary.shape.counts(&primary.object)[2] > 0
 }
 
-/// Makes the first primary, and waits for it. Until it has a pod or the Service it follows the target, so that a
+/// Makes the first primary, and waits for it. Until it has a pod or a Service it follows the target, so that a
 /// first revision that never starts can be replaced.
 pub(super) fn found(pair: &Pair) -> Reaction<()> {
     let is_taken_over = flagger::target::is_taken_over(&target::get(pair)?.object);
     let has_started = pair.primary.as_ref().is_some_and(runs_its_template);
-    let is_settled = is_taken_over || has_started || has_the_service(pair);
+    let is_settled = is_taken_over || has_started || has_a_service(pair);
     let first = match snapshot::stable(pair).filter(|_| is_settled) {
         Some(stable) => stable,
         None => target::live(pair)?,
@@ -92,10 +92,13 @@ fn runs_its_template(primary: &Subject) -> bool {
     pod::count_ready(&pods) > 0
 }
 
-fn has_the_service(pair: &Pair) -> bool {
+/// It gets a Service of its own once it has been ready, and before it gets the user's.
+fn has_a_service(pair: &Pair) -> bool {
+    let own = (pair.scene).get(Kind::Service, &primary_of(pair.canary.apex()));
     let apex = pair.scene.get(Kind::Service, pair.canary.apex());
-    (apex.zip(pair.label().ok()))
-        .is_some_and(|(apex, (key, value))| apex["spec"]["selector"][key] == primary_of(&value))
+    own.is_some_and(|own| pair.scene.owner.created(&own))
+        || (apex.zip(pair.label().ok()))
+            .is_some_and(|(apex, (key, value))| apex["spec"]["selector"][key] == primary_of(&value))
 }
 
 /// Gives it this revision, and with that the pods for all the traffic.

@@ -109,7 +109,9 @@ impl<'h> Watched<'h> {
                 let views = moment.possible_views().iter();
                 let mut ended = (views.map(|view| template(view.get(self.kind, self.workload))))
                     .chain(self.abandoned_template);
-                self.held_again || ended.any(|template| template != current_template)
+                self.held_again
+                    || was_just_retried(moment)
+                    || ended.any(|template| template != current_template)
             }
         };
         if ending == Ending::HandedBack {
@@ -182,6 +184,13 @@ impl<'h> Watched<'h> {
         }
         found
     }
+}
+
+fn was_just_retried(moment: &Moment) -> bool {
+    let mut recent = moment
+        .past()
+        .filter(|(change, _)| moment.may_be_unaware_of(change));
+    recent.any(|(change, _)| change.object["spec"]["verb"] == "retry")
 }
 
 /// The ending that this change of a Rollout makes known.

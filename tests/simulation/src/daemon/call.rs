@@ -59,11 +59,6 @@ impl Call {
     }
 
     fn has_returned(&self, cache: &Cache, outside: &Outside) -> bool {
-        let written = match &self.answer {
-            None => return false,
-            Some(Answer::Written(version)) => version.as_deref(),
-            Some(_) => None,
-        };
         let Write {
             kind,
             namespace,
@@ -72,6 +67,12 @@ impl Call {
             ..
         } = &self.write;
         let live = outside.api.get(*kind, name);
+        let written = match &self.answer {
+            None => return false,
+            Some(Answer::Written(version)) => version.as_deref(),
+            Some(_) if self.write.may_land_later() => live.as_ref().map(|live| live.version()),
+            Some(_) => None,
+        };
         self.write
             .is_settled_by(cache.get(*kind, namespace, name).as_ref(), written)
             || live.as_ref().map(|live| live.version()) == read_at.as_deref()

@@ -76,7 +76,8 @@ pub(super) struct Release<'h> {
     pub workload: &'h str,
     /// Each version of the plan since this release began. Tranche may be following any of them.
     pub plans: Vec<Plan<'h>>,
-    plan_before_edit: Option<Plan<'h>>,
+    /// Those that were replaced since status last named the Rollout's generation.
+    plans_before_edits: Vec<Plan<'h>>,
     /// The workload's largest size in this release.
     pub largest_size: u64,
     /// The workload's smallest size since we last sized the copy by it, or else in this release.
@@ -255,7 +256,7 @@ impl<'h> Release<'h> {
         if rollout["status"]["observedGeneration"] != rollout["metadata"]["generation"] {
             self.follow_a_smaller_step(1, moment);
         } else {
-            self.plan_before_edit = None;
+            self.plans_before_edits.clear();
         }
         self.overridden |= !is_live(rollout) || rollout["spec"]["disabled"] == true;
         let revision = json::released_revision(&rollout["status"]);

@@ -76,7 +76,17 @@ impl<'h> Release<'h> {
     /// The ending of the release before may still bring old pods back.
     pub(super) fn observe_pod(&mut self, pod: &'h Value) {
         let has_begun = || self.standings.iter().any(|standing| standing.new_pods > 0);
-        if self.tried_template.is_some() && json::is_ready_pod(pod) && !has_begun() {
+        // A pod's age is known only to the second.
+        let is_as_old = || {
+            let created = json::text(&pod["metadata"]["creationTimestamp"]).parse::<Timestamp>();
+            let began = self.standings.first().map(|standing| standing.since);
+            pod["status"]["phase"] == "Running"
+                && (created.ok().zip(began)).is_some_and(|(at, began)| at <= began)
+                && self.stable_template.map(json::image_tag) == Some(json::image_tag(pod))
+        };
+        if self.tried_template.is_some()
+            && ((json::is_ready_pod(pod) && !has_begun()) || is_as_old())
+        {
             self.elders.push(json::uid(pod));
         }
     }

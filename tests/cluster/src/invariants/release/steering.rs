@@ -22,7 +22,7 @@ impl<'h> Release<'h> {
             return;
         }
         if self.plans.last() != Some(&plan) {
-            self.plan_before_edit = self.plans.last().cloned();
+            self.plans_before_edits.extend(self.plans.last().cloned());
             self.plans.push(plan);
             let status = &moment.old["status"];
             let reported = json::release_status(status)["currentStepIndex"].as_u64();
@@ -71,7 +71,7 @@ impl<'h> Release<'h> {
     pub(super) fn follow_a_smaller_step(&mut self, running: usize, moment: &Moment<'h>) {
         let size = replicas(self.workload_in(moment.after));
         let batch_in = |plan: &Plan| Some(plan.steps.get(running.checked_sub(1)?)?.batch(size));
-        if let Some(was) = self.plan_before_edit.as_ref().and_then(batch_in)
+        if let Some(was) = self.plans_before_edits.iter().filter_map(batch_in).max()
             && let Some(edited) = self.plans.last()
             && batch_in(edited) < Some(was)
         {
