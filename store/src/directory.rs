@@ -59,6 +59,7 @@ pub fn create_directory(dir: &Path) -> Result<(), Error> {
         .try_for_each(sync_directory)
 }
 
+/// Makes a new or renamed entry of it durable.
 pub fn sync_directory(dir: &Path) -> Result<(), Error> {
     // Only Unix can open a directory as a file.
     if cfg!(unix) {

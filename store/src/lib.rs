@@ -38,6 +38,7 @@ mod witness;
 mod writer;
 
 pub use audit::{Incident, Summary};
+pub use directory::sync_directory;
 pub use envelope::{Append, Envelope, NewEvent};
 pub use error::Error;
 pub use export::verify_export;

@@ -80,9 +80,9 @@ impl Write {
         verb: &str,
         edit: impl FnOnce(&mut Value),
     ) -> Option<Write> {
-        let edited = edited(object, edit);
+        let edited = Some(edited(object, edit)).filter(|edited| *edited != **object)?;
         let changes = json_patch::diff(object, &edited);
-        let patch = (!changes.is_empty()).then(|| spec_tests(object).chain(changes.0).collect())?;
+        let patch = spec_tests(object).chain(changes.0).collect();
         let action = Action::TestedPatch(json_patch::Patch(patch));
         Some(Write {
             overwrites: json::merge_patch(object, &edited)

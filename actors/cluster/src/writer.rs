@@ -88,7 +88,7 @@ impl Writer {
             Ok(Err(kube::Error::Api(status))) => match status.code {
                 409 => (CONFLICT_PATIENCE, Err(WriteError::Stale)),
                 // A test that fails has no cause to name, as an invalid field has.
-                422 if matches!(write.action, Action::TestedPatch(_))
+                422 if write.may_land_later()
                     && (status.details.as_ref()).is_none_or(|found| found.causes.is_empty()) =>
                 {
                     let live = self.live_version(write).await;

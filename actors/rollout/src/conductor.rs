@@ -9,7 +9,8 @@ use tranche_cluster::reactor::{News, Report};
 use tranche_cluster::status::Facts;
 use tranche_cluster::{Owner, Settings, View, Write};
 use tranche_domain::{
-    Command, Event, Input, Outcome, Policy, State, Wanted, Worker, decide, urgent_events, wanted,
+    Command, Event, Input, Outcome, Pods, Policy, State, Wanted, Worker, decide, urgent_events,
+    wanted,
 };
 
 use crate::look::Look;
@@ -184,8 +185,10 @@ impl Conductor {
     /// apart are worth a word at any stage.
     fn waiting_for(&self, state: &State) -> Option<String> {
         let progress = &state.progress;
-        let pods = progress.routes.value.receding.then_some(Worker::Workload);
         let awaited = progress.stage.awaits();
+        let is_returning =
+            awaited == Some(Worker::Routing) && progress.pods.value == Some(Pods::Reinforced);
+        let pods = is_returning.then_some(Worker::Workload);
         let routes = Some(Worker::Routing).filter(|routes| awaited != Some(*routes));
         let workers = awaited.into_iter().chain(pods).chain(routes);
         let reasons: Vec<_> = workers

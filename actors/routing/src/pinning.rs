@@ -38,7 +38,7 @@ impl Pinning {
         let is_in_the_way = pod::count_ready(&old) == 0
             && pod::count_ready(&others) > 0
             && (!subject.is_pinned(&site.routing.stable_service) || gives_back(site, traffic));
-        let is_replaced = old.is_empty() && !others.is_empty();
+        let is_replaced = subject.has_replaced(stable.unwrap_or_default());
         if subject.reach(release).replaces_all() || is_replaced || is_in_the_way {
             Pinning::Never
         } else if pod::count_ready(&others) > 0 {
@@ -65,8 +65,5 @@ pub(crate) fn has_lost_its_old_side(scene: &Scene) -> bool {
     let clone_set = subject.filter(|found| found.kind() == Kind::CloneSet);
     clone_set
         .zip(scene.stable().ok())
-        .is_some_and(|(subject, stable)| {
-            let (old, others) = subject.pods_by(&stable.pod_hash);
-            old.is_empty() && !others.is_empty()
-        })
+        .is_some_and(|(subject, stable)| subject.has_replaced(&stable.pod_hash))
 }

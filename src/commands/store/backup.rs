@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
-use tranche_store::{Summary, verify_export};
+use tranche_store::{Summary, sync_directory, verify_export};
 
 use super::Source;
 use crate::cli::Global;
@@ -31,11 +31,7 @@ pub async fn write(
     draft.as_file().sync_all().with_context(cannot_write)?;
     let set_aside = set_aside_if_it_has_more(&file, &summary)?;
     draft.persist(&file).with_context(cannot_write)?;
-    if cfg!(unix) {
-        File::open(directory)
-            .and_then(|directory| directory.sync_all())
-            .with_context(cannot_write)?;
-    }
+    sync_directory(directory).with_context(cannot_write)?;
     Ok((summary, set_aside))
 }
 

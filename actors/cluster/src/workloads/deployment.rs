@@ -31,7 +31,12 @@ impl Shape for Deployment {
     }
 
     fn revision(&self, template: &Value) -> Revision {
-        Revision(json::fingerprint(&unlabelled(template)))
+        Revision(
+            match template["metadata"]["labels"].get(names::POD_HASH_LABEL) {
+                Some(_) => json::fingerprint(&unlabelled(template)),
+                None => json::fingerprint(template),
+            },
+        )
     }
 
     /// `Recreate` has no allowance.

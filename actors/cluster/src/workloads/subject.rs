@@ -113,6 +113,17 @@ impl<'a> Subject<'a> {
         pods.partition(|pod| self.hash_of(pod) == Some(hash))
     }
 
+    /// Its live pods that have its template.
+    pub fn updated_pods(&self) -> Vec<Object> {
+        self.pods_by(&self.template_hash().unwrap_or_default()).0
+    }
+
+    /// Whether it has pods, and none of them on this revision.
+    pub fn has_replaced(&self, hash: &str) -> bool {
+        let (its, others) = self.pods_by(hash);
+        its.is_empty() && !others.is_empty()
+    }
+
     pub fn hash_of<'p>(&self, pod: &'p Object) -> Option<&'p str> {
         pod.label(self.shape.revision_label())
     }

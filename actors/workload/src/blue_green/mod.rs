@@ -29,31 +29,10 @@ impl Driver for BlueGreen {
 
     fn sync(&self, scene: &Scene, subject: &Subject) -> Sighting {
         let mut seen = sighting::by_pods(scene, subject);
-        let (old, total) = (seen.workload.stable_pods, subject.replicas());
-        let has_surge = |release: &&Release| {
-            matches!(release.ending, None | Some(Ending::Promoted))
-                && release.promotion == Promotion::NotStarted
-                && release.step > 0
-        };
-        let release = scene.release.filter(has_surge);
-        if let Some(release) = release.filter(|_| subject.kind() == Kind::CloneSet) {
-            let is_stalled = is_stalled(subject, release.reach.at(total));
-            let (new, required) = (seen.new_pods, release.required_pods);
-            let lost = "and a CloneSet replaces none until the release ends";
-            seen.caution = if old < total {
-                let way_out = if is_stalled {
-                    ", nor a new one: abort, and retry"
-                } else {
-                    ""
-                };
-                Some(format!(
-                    "{old} of {total} old pods are left, {lost}{way_out}"
-                ))
-            } else {
-                (is_stalled && new < required).then(|| {
-                    format!("{new} of {required} new pods are left, {lost}: abort, and retry")
-                })
-            };
+        if subject.kind() == Kind::CloneSet {
+            seen.caution = scene
+                .release
+                .and_then(|release| lost_pods(subject, release, &seen));
         }
         seen
     }
@@ -146,6 +125,27 @@ impl Driver for BlueGreen {
             claim::let_go(scene, &subject, leave)?;
         }
         autoscaler::attach(scene)
+    }
+}
+
+/// What a CloneSet's user should know of pods that have gone while it has its surge.
+fn lost_pods(subject: &Subject, release: &Release, seen: &Sighting) -> Option<String> {
+    let has_surge = matches!(release.ending, None | Some(Ending::Promoted))
+        && release.promotion == Promotion::NotStarted
+        && release.step > 0;
+    has_surge.then_some(())?;
+    let (old, total) = (seen.workload.stable_pods, subject.replicas());
+    let (new, required) = (seen.new_pods, release.required_pods);
+    let lost = "and a CloneSet replaces none until the release ends";
+    match (old < total, is_stalled(subject, release.reach.at(total))) {
+        (true, false) => Some(format!("{old} of {total} old pods are left, {lost}")),
+        (true, true) => Some(format!(
+            "{old} of {total} old pods are left, {lost}, nor a new one: abort, and retry"
+        )),
+        (false, true) if new < required => Some(format!(
+            "{new} of {required} new pods are left, {lost}: abort, and retry"
+        )),
+        (false, _) => None,
     }
 }
 

@@ -92,7 +92,7 @@ fn spare_the_last_pods(scene: &Scene, copy: &Object) -> Reaction<()> {
     match Subject::find(scene).filter(down) {
         Some(subject) if replicas(copy) > 0 && available(copy) > 0 && !copy.is_deleting() => {
             not_yet(format!(
-                "{subject} has no available pod to take over from the canary"
+                "{subject} has no available pod that stays, to take over from the canary"
             ))
         }
         _ => Ok(()),

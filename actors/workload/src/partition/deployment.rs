@@ -57,7 +57,7 @@ impl<'a> Sets<'a> {
         } else {
             new_pods.min(total)
         };
-        if new_pods < total && self.pool(self.new.as_ref(), 0).size >= total {
+        if new_pods < total && self.new_size() >= total {
             self.keep_kubernetes_out()?;
         }
         let mut old: Vec<_> = self.old.iter().map(|set| self.pool(Some(set), 0)).collect();
@@ -81,7 +81,7 @@ impl<'a> Sets<'a> {
 
     /// Follows a change of replicas, and starts no new pod.
     pub(super) fn keep_size(&self) -> Reaction<()> {
-        self.advance(self.pool(self.new.as_ref(), 0).size)
+        self.advance(self.new_size())
     }
 
     /// Writes the batch and its progress where Kruise's users look for them.
@@ -173,6 +173,10 @@ impl<'a> Sets<'a> {
     /// tells by its noted total. That would take pods that are to stay, or still have traffic.
     fn keep_kubernetes_out(&self) -> Reaction<()> {
         self.new.iter().try_for_each(sets::forget_total)
+    }
+
+    fn new_size(&self) -> u32 {
+        self.new.as_ref().map_or(0, |set| replicas(set))
     }
 
     /// A pod that has just crashed may be excused already, and must not count as ready too.

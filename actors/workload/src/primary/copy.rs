@@ -88,8 +88,7 @@ pub(super) fn found(pair: &Pair) -> Reaction<()> {
 }
 
 fn runs_its_template(primary: &Subject) -> bool {
-    let (pods, _) = primary.pods_by(&primary.template_hash().unwrap_or_default());
-    pod::count_ready(&pods) > 0
+    pod::count_ready(&primary.updated_pods()) > 0
 }
 
 /// It gets a Service of its own once it has been ready, and before it gets the user's.

@@ -259,12 +259,7 @@ fn growing_pods(pair: &Pair, target: &Subject) -> Vec<Object> {
             .filter(|_| copy::revision(pair).as_ref() == Some(&release.revision)),
         _ => Some(target),
     };
-    let of = |subject: &Subject| {
-        subject
-            .pods_by(&subject.template_hash().unwrap_or_default())
-            .0
-    };
-    growing.map(of).unwrap_or_default()
+    growing.map(Subject::updated_pods).unwrap_or_default()
 }
 
 fn recorded(pair: &Pair, revision: &Revision) -> Reaction<Snapshot> {
@@ -288,7 +283,7 @@ fn await_ready(pair: &Pair, subject: &Subject, threshold: &str) -> Reaction<PodC
             ready,
         });
     }
-    let (pods, _) = subject.pods_by(&subject.template_hash().unwrap_or_default());
+    let pods = subject.updated_pods();
     not_yet(format!(
         "{} of {wanted} are ready in {subject}{}{}",
         pod::count_ready(&pods),

@@ -36,6 +36,7 @@ use std::fmt;
 use jiff::SignedDuration;
 
 use crate::history::{Change, History};
+use release::{Judge, judge_our_writes};
 use replay::Replay;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,14 +99,23 @@ pub fn check_with_lag(history: &History, lag: SignedDuration) -> Vec<Violation> 
 fn judge(replay: &Replay) -> Vec<Violation> {
     let checks = [
         s1_no_traffic_without_endpoints::check,
-        s2_pods_before_share::check,
-        s3_drain_before_removal::check,
-        s4_only_gated_revisions::check,
-        s5_within_the_batch::check,
+        check_releases,
         s6_nothing_left_behind::check,
         primary::check,
     ];
     let mut violations: Vec<_> = checks.iter().flat_map(|check| check(replay)).collect();
     violations.sort_by_key(|violation| violation.resource_version);
     violations
+}
+
+fn check_releases(replay: &Replay) -> Vec<Violation> {
+    let droppings = s3_drain_before_removal::droppings(replay);
+    let s3: Judge = &|moment, release| s3_drain_before_removal::judge(moment, release, &droppings);
+    let judges: [(Invariant, Judge); 4] = [
+        (Invariant::S2, &s2_pods_before_share::judge),
+        (Invariant::S3, s3),
+        (Invariant::S4, &s4_only_gated_revisions::judge),
+        (Invariant::S5, &s5_within_the_batch::judge),
+    ];
+    judge_our_writes(replay, &judges)
 }

@@ -4,32 +4,29 @@
 
 use super::hold::{PARTITION_STRATEGY, saved};
 use super::plan::Style;
-use super::release::{Release, judge_our_writes};
-use super::replay::{Moment, Replay};
+use super::release::Release;
+use super::replay::Moment;
 use super::routing::Routing;
 use super::world::{World, is_pinned, template};
-use super::{Invariant, Violation};
 use crate::history::Kind;
 use crate::json::condition;
 
-pub(super) fn check(replay: &Replay) -> Vec<Violation> {
-    judge_our_writes(replay, Invariant::S2, |moment, release| {
-        let routings = release.routings().filter(|_| moment.change.kind.is_route());
-        routings
-            .filter(|routing| routing.shows_weight())
-            .find_map(|routing| {
-                let [from, to] =
-                    [moment.before, moment.after].map(|world| routing.canary_percent(world));
-                let by_weight = if from < to {
-                    rises_too_early(moment, release, routing, to)
-                } else if to < from && must_wait_for_old_pods(moment, release, routing, to) {
-                    returns_too_early(moment, release, routing, 100 - to)
-                } else {
-                    None
-                };
-                by_weight.or_else(|| matches_too_early(moment, release, routing))
-            })
-    })
+pub(super) fn judge(moment: &Moment, release: &Release) -> Option<String> {
+    let routings = release.routings().filter(|_| moment.change.kind.is_route());
+    routings
+        .filter(|routing| routing.shows_weight())
+        .find_map(|routing| {
+            let [from, to] =
+                [moment.before, moment.after].map(|world| routing.canary_percent(world));
+            let by_weight = if from < to {
+                rises_too_early(moment, release, routing, to)
+            } else if to < from && must_wait_for_old_pods(moment, release, routing, to) {
+                returns_too_early(moment, release, routing, 100 - to)
+            } else {
+                None
+            };
+            by_weight.or_else(|| matches_too_early(moment, release, routing))
+        })
 }
 
 fn rises_too_early(

@@ -6,30 +6,27 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::plan::Style;
-use super::release::{Release, judge_our_writes};
+use super::release::Release;
 use super::removal::{dooms_the_last, empties};
 use super::replay::{Moment, Replay};
+use super::route;
 use super::routing::Routing;
 use super::world::World;
-use super::{Invariant, Violation, route};
 use crate::history::Kind;
 use crate::json;
 
 /// For each Service, the version and earliest time of each change by which a route dropped it.
 type Droppings<'h> = HashMap<&'h str, Vec<(u64, Timestamp)>>;
 
-pub(super) fn check(replay: &Replay) -> Vec<Violation> {
-    let droppings = droppings(replay);
-    judge_our_writes(replay, Invariant::S3, |moment, release| {
-        let routing = release.routings().min_by_key(|routing| routing.drain)?;
-        if let Some(objection) = hurries_old_pods(moment, release, routing) {
-            return Some(objection);
-        }
-        let service = routing.canary_service.as_deref()?;
-        let removed = what_is_removed(moment, release, service)?;
-        let objection = objection(moment, service, routing.drain, &droppings)?;
-        Some(format!("{removed} went {objection}"))
-    })
+pub(super) fn judge(moment: &Moment, release: &Release, droppings: &Droppings) -> Option<String> {
+    let routing = release.routings().min_by_key(|routing| routing.drain)?;
+    if let Some(objection) = hurries_old_pods(moment, release, routing) {
+        return Some(objection);
+    }
+    let service = routing.canary_service.as_deref()?;
+    let removed = what_is_removed(moment, release, service)?;
+    let objection = objection(moment, service, routing.drain, droppings)?;
+    Some(format!("{removed} went {objection}"))
 }
 
 fn hurries_old_pods(moment: &Moment, release: &Release, routing: &Routing) -> Option<String> {
@@ -84,7 +81,7 @@ fn objection(
         .then(|| format!("at most {drained:#} after a route dropped {service}, not {drain:#}"))
 }
 
-fn droppings<'h>(replay: &'h Replay) -> Droppings<'h> {
+pub(super) fn droppings<'h>(replay: &'h Replay) -> Droppings<'h> {
     let mut droppings = Droppings::new();
     for moment in replay
         .moments()

@@ -4,28 +4,23 @@
 
 use super::hold::{is_claimed, is_free};
 use super::plan::Style;
-use super::release::{Release, judge_our_writes};
-use super::replay::{Moment, Replay};
+use super::release::Release;
+use super::replay::Moment;
 use super::world::{replicas, template};
-use super::{Invariant, Violation};
 
-pub(super) fn check(replay: &Replay) -> Vec<Violation> {
-    judge_our_writes(replay, Invariant::S4, |moment, release| {
-        let lets_go = release.changes_workload(moment) && lets_go(moment, release);
-        let rolled = template(moment.new);
-        if !lets_go || release.overridden || release.is_stable(rolled, moment.before) {
-            return None;
-        }
-        if release.tried_template != Some(rolled) {
-            return Some(
-                "it was let go on a template that the copy did not run, nor any batch".into(),
-            );
-        }
-        let passed = release.steps_passed(moment.change.latest);
-        let steps = release.steps();
-        (passed < steps && !release.hurried && !moment.returns_within_the_window())
-            .then(|| format!("it was let go after {passed} of {steps} steps had passed"))
-    })
+pub(super) fn judge(moment: &Moment, release: &Release) -> Option<String> {
+    let lets_go = release.changes_workload(moment) && lets_go(moment, release);
+    let rolled = template(moment.new);
+    if !lets_go || release.overridden || release.is_stable(rolled, moment.before) {
+        return None;
+    }
+    if release.tried_template != Some(rolled) {
+        return Some("it was let go on a template that the copy did not run, nor any batch".into());
+    }
+    let passed = release.steps_passed(moment.change.latest);
+    let steps = release.steps();
+    (passed < steps && !release.hurried && !moment.returns_within_the_window())
+        .then(|| format!("it was let go after {passed} of {steps} steps had passed"))
 }
 
 fn lets_go(moment: &Moment, release: &Release) -> bool {

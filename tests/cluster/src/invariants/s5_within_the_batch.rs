@@ -5,31 +5,28 @@ use serde_json::Value;
 
 use super::hold::admitted_pods;
 use super::plan::Style;
-use super::release::{Release, judge_our_writes};
+use super::release::Release;
 use super::removal::ready_pods_staying;
-use super::replay::{Moment, Replay};
+use super::replay::Moment;
 use super::world::{World, replicas, runs_template};
-use super::{Invariant, Violation};
 use crate::history::Kind;
 use crate::json;
 
-pub(super) fn check(replay: &Replay) -> Vec<Violation> {
-    judge_our_writes(replay, Invariant::S5, |moment, release| {
-        let (from, to) = (replicas(moment.old), replicas(moment.new));
-        if release.changes_workload(moment) && from != to {
-            Some(format!(
-                "the user's workload was scaled from {from} to {to}"
-            ))
-        } else if release.changes_copy(moment) && from < to {
-            exceeds_batch(moment, release, to)
-        } else if release.style() == Style::Canary {
-            None
-        } else {
-            let raised = raises_new_pods_to(moment, release);
-            let excess = raised.and_then(|pods| exceeds_batch(moment, release, pods));
-            excess.or_else(|| removes_too_many(moment, release))
-        }
-    })
+pub(super) fn judge(moment: &Moment, release: &Release) -> Option<String> {
+    let (from, to) = (replicas(moment.old), replicas(moment.new));
+    if release.changes_workload(moment) && from != to {
+        Some(format!(
+            "the user's workload was scaled from {from} to {to}"
+        ))
+    } else if release.changes_copy(moment) && from < to {
+        exceeds_batch(moment, release, to)
+    } else if release.style() == Style::Canary {
+        None
+    } else {
+        let raised = raises_new_pods_to(moment, release);
+        let excess = raised.and_then(|pods| exceeds_batch(moment, release, pods));
+        excess.or_else(|| removes_too_many(moment, release))
+    }
 }
 
 fn exceeds_batch(moment: &Moment, release: &Release, pods: u64) -> Option<String> {

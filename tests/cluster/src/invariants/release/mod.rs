@@ -21,13 +21,12 @@ use super::{Invariant, Violation};
 use crate::history::{Change, Kind};
 use crate::json;
 
-/// Asks `judge` about each of our writes, once for each workload that has had a Rollout. The
+/// Says why a write breaks an invariant, if it does.
+pub(super) type Judge<'a> = &'a dyn Fn(&Moment, &Release) -> Option<String>;
+
+/// Asks each judge about each of our writes, once for each workload that has had a Rollout. The
 /// release is as it stood just before the write.
-pub(super) fn judge_our_writes(
-    replay: &Replay,
-    invariant: Invariant,
-    mut judge: impl FnMut(&Moment, &Release) -> Option<String>,
-) -> Vec<Violation> {
+pub(super) fn judge_our_writes(replay: &Replay, judges: &[(Invariant, Judge)]) -> Vec<Violation> {
     let mut violations = Vec::new();
     let mut releases = BTreeMap::new();
     // Each user's change that may not have been seen yet, with a release as it stood before.
@@ -52,7 +51,8 @@ pub(super) fn judge_our_writes(
             for (_, earlier) in &mut unseen {
                 release.note_if_passed(earlier, &moment);
             }
-            if moment.is_ours() && !release.plans.is_empty() {
+            let is_judged = moment.is_ours() && !release.plans.is_empty();
+            for (invariant, judge) in judges.iter().filter(|_| is_judged) {
                 let is_it = |earlier: &&Release| {
                     (earlier.kind, earlier.workload) == (release.kind, release.workload)
                 };
