@@ -65,6 +65,7 @@ fn main() -> ExitCode {
         story!(escapes::an_edited_checkpoint_does_not_overrule_the_log),
         story!(partition::traffic::a_newer_revision_waits_until_the_old_pods_can_take_the_load),
         story!(partition::traffic::an_unready_old_pod_neither_strands_traffic_nor_blocks_a_newer_revision),
+        story!(partition::traffic::new_pods_that_alone_answer_outlast_an_abort_until_a_fix_replaces_them),
         story!(partition::traffic::a_step_without_traffic_lets_requests_follow_the_pods),
         story!(partition::scaling::a_batch_of_every_pod_never_empties_the_stable_service),
         story!(partition::traffic::without_room_to_surge_old_pods_take_the_places_of_new_ones),

@@ -179,13 +179,17 @@ impl Writer {
             if write.is_settled_by(cached.as_ref(), written) {
                 return;
             }
-            if timeout(patience, reader.changed()).await.is_ok() {
-                continue;
+            let ask = async {
+                sleep(patience).await;
+                self.live_version(write).await
+            };
+            tokio::select! {
+                () = reader.changed() => {}
+                live = ask => match live == write.read_at {
+                    true => return,
+                    false => patience = WATCH_PATIENCE,
+                },
             }
-            if self.live_version(write).await == write.read_at {
-                return;
-            }
-            patience = WATCH_PATIENCE;
         }
     }
 

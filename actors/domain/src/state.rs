@@ -293,6 +293,7 @@ impl State {
                 until?;
                 until.max(self.approval_deadline(Timestamp::MIN))
             }
+            _ if self.is_restoring_routes() => None,
             Stage::Working { until, .. } | Stage::Paused { until, .. } => until,
             _ => None,
         }
@@ -380,13 +381,19 @@ impl State {
         ))
     }
 
-    /// When a release fails if the routes, written at `since`, are still not confirmed.
+    /// When routes that were written at `since` are no longer waited for. Then a step fails, and
+    /// a return of traffic goes on unconfirmed.
     pub fn route_deadline(&self, since: Option<Timestamp>) -> Option<Timestamp> {
-        let start = self
-            .running()?
-            .changed_at
-            .max(since.unwrap_or(Timestamp::MIN));
-        Some(after(start, self.plan.as_ref()?.policy.route_deadline()))
+        let seconds = self.plan.as_ref()?.policy.route_deadline();
+        let earliest = match self.progress.stage {
+            Stage::Working { until, .. } if self.is_restoring_routes() => until?,
+            _ => after(self.running()?.changed_at, seconds),
+        };
+        since.map(|since| after(since, seconds)).max(Some(earliest))
+    }
+
+    pub(crate) fn is_restoring_routes(&self) -> bool {
+        matches!(&self.progress.stage, Stage::Working { task, .. } if task.restores_routes())
     }
 
     /// The `seq` that a worker's answer must name to count.

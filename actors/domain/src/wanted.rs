@@ -148,6 +148,10 @@ impl Task {
         }
     }
 
+    pub(crate) fn restores_routes(&self) -> bool {
+        matches!(self, Task::RestoreRoutes | Task::ShiftTraffic(Weight::NONE))
+    }
+
     pub(crate) fn pods(&self) -> Option<Pods> {
         match self {
             Task::Establish => Some(Pods::Established),

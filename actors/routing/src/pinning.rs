@@ -6,7 +6,6 @@ use tranche_cluster::{Kind, pod};
 use tranche_domain::{Part, Style, Traffic};
 
 use crate::Site;
-use crate::provider::Share;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pinning {
@@ -29,16 +28,13 @@ impl Pinning {
         else {
             return Pinning::First;
         };
-        let stable = release
-            .stable
-            .as_ref()
-            .map(|stable| stable.pod_hash.as_str());
-        let (old, others) = subject.pods_by(stable.unwrap_or_default());
+        let (old, others) = subject.sides(release);
         // The release may be the fix for the old pods, so it cannot wait for them.
         let is_in_the_way = pod::count_ready(&old) == 0
             && pod::count_ready(&others) > 0
             && (!subject.is_pinned(&site.routing.stable_service) || gives_back(site, traffic));
-        let is_replaced = subject.has_replaced(stable.unwrap_or_default());
+        let is_replaced =
+            (release.stable.iter()).any(|stable| subject.has_replaced(&stable.pod_hash));
         if subject.reach(release).replaces_all() || is_replaced || is_in_the_way {
             Pinning::Never
         } else if pod::count_ready(&others) > 0 {
@@ -49,13 +45,13 @@ impl Pinning {
     }
 }
 
-/// Whether the stable side gains requests by this traffic.
+/// Whether the stable side may gain requests by this traffic.
 fn gives_back(site: &Site, traffic: &Part<Traffic>) -> bool {
     let Part::Present(traffic) = traffic else {
         return false;
     };
     let mut shares = site.providers().map(|provider| provider.share(site));
-    shares.any(|share| share != Share::from(traffic) && share.exceeds(traffic.into()))
+    shares.any(|share| share.exceeds(traffic.into()))
 }
 
 /// A blue-green CloneSet replaces no old pod while new ones fill it.

@@ -33,12 +33,14 @@ pub(crate) fn recede(scene: &Scene, site: &Site) -> Reaction<()> {
     let able = ready.saturating_add(subject.excused(scene.plan, release));
     // Where an old pod must take a new one's place, the last cannot come before the traffic goes.
     let irreplaceable = u32::from(!subject.can_surge(&stable.pod_hash));
-    if able + irreplaceable >= total || canary_is_empty(site) {
-        return Ok(());
-    }
-    // No old pod is coming. The next release starts with requests following the pod counts.
-    if !subject.can_restore(stable) && subject.has_successor(release) {
+    let is_enough = able + irreplaceable >= total || canary_is_empty(site);
+    let none_is_coming =
+        subject.depends_on_new_pods(release) || !(is_enough || subject.can_restore(stable));
+    // The next release starts with requests following the pod counts.
+    if none_is_coming && subject.has_successor(release) {
         return services::unpin(scene, site);
+    } else if is_enough {
+        return Ok(());
     }
     let carried = u32::try_from(100 * u64::from(able) / u64::from(total)).unwrap_or(100);
     let least = Weight::try_from(100 - carried).unwrap_or(Weight::ALL);

@@ -193,7 +193,9 @@ pub(crate) fn stranded(scene: &Scene, subject: &Subject) -> Reaction<()> {
         await_observed(subject)?;
         let [_, updated, available] = subject.shape.counts(&subject.object);
         // A DaemonSet does not count a pod that stays on a node that it no longer wants.
-        let ready = pod::count_ready(&stable_pods).min(subject.replicas());
+        let unwanted = json::count(&subject.object["status"]["numberMisscheduled"]);
+        let ready = pod::count_ready(&stable_pods).saturating_sub(unwanted);
+        let ready = ready.min(subject.replicas());
         return match updated == 0 && available >= ready {
             true => Ok(()),
             false => not_yet(format!("the status of {subject} and its pods disagree")),

@@ -27,7 +27,9 @@ pub(crate) fn in_place_of(scene: &Scene, subject: &Subject, largest: &Stable) ->
     // It replaces an evicted pod from its held template.
     let is_daemon_set = matches!(subject.kind(), Kind::DaemonSet | Kind::AdvancedDaemonSet);
     let is_left_over = largest.revision == last.revision
-        || kept.is_some_and(|stable| place(subject, largest) <= place(subject, stable));
+        || kept.is_some_and(|stable| {
+            stable.revision != subject.revision && place(subject, largest) <= place(subject, stable)
+        });
     let found = match last.ending {
         Some(Ending::Superseded) => running.or(kept),
         Some(Ending::RolledBack) if is_left_over => running.or(kept),

@@ -9,7 +9,7 @@ use tranche_test_cluster::{Kind, ObjectRef};
 use tranche_test_support::{App, World};
 
 use super::partitioned;
-use crate::{ensure_share, until_message};
+use crate::{column, ensure_share, until_message};
 
 fn start_slowly(app: &mut App, seconds: u32) {
     let probe = json!({"tcpSocket": {"port": 8080}, "initialDelaySeconds": seconds});
@@ -65,6 +65,42 @@ pub async fn an_unready_old_pod_neither_strands_traffic_nor_blocks_a_newer_revis
     app.until_paused(2, 1).await?;
     app.until_pods(&[("v1", 3), ("v3", 2)]).await?;
     app.verify_with(traffic).await
+}
+
+pub async fn new_pods_that_alone_answer_outlast_an_abort_until_a_fix_replaces_them(
+    world: Arc<World>,
+) -> Result<()> {
+    for step in [
+        json!({"replicas": 1}),
+        json!({"replicas": 1, "traffic": "50%"}),
+    ] {
+        let is_pinned = !step["traffic"].is_null();
+        let mut app = partitioned(&world, "down", &[step]).await?;
+        let spec = &mut app.manifests.deployment["spec"];
+        spec["replicas"] = json!(2);
+        spec["strategy"]["rollingUpdate"] = json!({"maxSurge": 0, "maxUnavailable": 1});
+        app.deploy().await?;
+        app.set_image("v2").await?;
+        app.until_paused(1, 1).await?;
+        app.until_pods(&[("v1", 1), ("v2", 1)]).await?;
+        app.make_a_pod_unready("v1").await?;
+        let sets = || app.api().list("apps/v1", "ReplicaSet", &app.namespace);
+        app.tranche("abort", &[]).await?.ok()?;
+        let wait = match is_pinned {
+            true => "has no ready endpoint to take the traffic back",
+            false => "0 of 2 old pods are ready",
+        };
+        until_message(&app, wait).await?;
+        assert_eq!(column(&sets().await?, "/spec/replicas"), [1, 1]);
+
+        app.set_image("v3").await?;
+        app.until_paused(2, 1).await?;
+        app.approve().await?;
+        app.until_ended(2, true).await?;
+        app.until_pods(&[("v3", 2)]).await?;
+        app.verify().await?;
+    }
+    Ok(())
 }
 
 pub async fn a_step_without_traffic_lets_requests_follow_the_pods(world: Arc<World>) -> Result<()> {

@@ -200,13 +200,23 @@ impl<'a> Subject<'a> {
     /// How many old pods the way back need not wait for: those that the plan tolerates, and those
     /// that the release did not take away and that are not ready.
     pub fn excused(&self, plan: &Plan, release: &Release) -> u32 {
-        let stable = release
-            .stable
-            .as_ref()
-            .map(|stable| stable.pod_hash.as_str());
-        let (mut crashed, _) = self.pods_by(stable.unwrap_or_default());
-        crashed.retain(|pod| !pod::is_ready(pod) && pod::predates(pod, release.started_at));
+        let (old, _) = self.sides(release);
+        let crashed = old.iter().filter(|pod| has_crashed(pod, release));
         (plan.tolerance.of(self.replicas())).saturating_add(json::length(crashed))
+    }
+
+    /// Whether only new pods answer, because old ones that the release did not take away are down.
+    pub fn depends_on_new_pods(&self, release: &Release) -> bool {
+        let (old, others) = self.sides(release);
+        old.iter().any(|pod| has_crashed(pod, release))
+            && pod::count_ready(&old) == 0
+            && pod::count_ready(&others) > 0
+    }
+
+    /// Its live pods on the revision that a release replaces, and the others.
+    pub fn sides(&self, release: &Release) -> (Vec<Object>, Vec<Object>) {
+        let stable = release.stable.as_ref();
+        self.pods_by(stable.map_or("", |stable| &stable.pod_hash))
     }
 
     /// Whether this Service selects only one revision of its pods.
@@ -263,6 +273,10 @@ impl<'a> Subject<'a> {
         };
         revisions.into_iter().map(past).collect()
     }
+}
+
+fn has_crashed(pod: &Object, release: &Release) -> bool {
+    !pod::is_ready(pod) && pod::predates(pod, release.started_at)
 }
 
 impl Past {

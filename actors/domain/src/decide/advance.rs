@@ -4,8 +4,7 @@ use jiff::Timestamp;
 
 use super::after;
 use crate::{
-    Check, CheckRole, Event, OnFailure, Part, Pause, Plan, Stage, State, Task, TaskList, Weight,
-    Worker,
+    Check, CheckRole, Event, OnFailure, Part, Pause, Plan, Stage, State, Task, TaskList, Worker,
 };
 
 pub(super) fn next(state: &State, now: Timestamp) -> Option<Event> {
@@ -53,7 +52,7 @@ pub(super) fn next(state: &State, now: Timestamp) -> Option<Event> {
             task: Task::Gate(check),
             ..
         } => unapproved(format!("the gate {} did not open", check.name)),
-        Stage::Working { .. } => due.then_some(Event::ConfirmationWaived {}),
+        Stage::Working { .. } => None,
         Stage::Routed if release?.in_rollback_window => Some(after_step(plan, step)),
         Stage::Routed if !plan.step(step)?.checks.is_empty() => Some(Event::ChecksStarted {
             step,
@@ -118,9 +117,7 @@ fn next_task(
         Task::Drain => Some(drain),
         Task::Wait(seconds) => Some(*seconds),
         // A Gateway that is gone never confirms, and an ending must finish.
-        Task::RestoreRoutes | Task::ShiftTraffic(Weight::NONE) => {
-            Some(plan.policy.route_deadline())
-        }
+        _ if task.restores_routes() => Some(plan.policy.route_deadline()),
         Task::Gate(check) if check.role != CheckRole::PreRollout => {
             plan.policy.approval_deadline_seconds
         }

@@ -42,7 +42,10 @@ pub(super) fn answered(
         // Only an answer passes these deadlines, so time with the daemon down fails nothing.
         Outcome::Unconfirmed(reason, since) if state.route_deadline(*since)? <= now => {
             let seconds = state.plan.as_ref()?.policy.route_deadline();
-            failed(state, format!("{reason}, after {seconds} s"))
+            match state.is_restoring_routes() {
+                true => Some(Event::ConfirmationWaived {}),
+                false => failed(state, format!("{reason}, after {seconds} s")),
+            }
         }
         Outcome::Unconfirmed(..) => None,
         Outcome::Failed(reason) => failed(state, reason.clone()),

@@ -1,6 +1,6 @@
 //! The ways in which a release is cut short.
 
-use tranche_domain::{Event, HandBackCause, Mode, Observation, Part, Verb};
+use tranche_domain::{Event, HandBackCause, Mode, Observation, Outcome, Part, Verb};
 
 use crate::plans::canary;
 use crate::spec::Spec;
@@ -184,12 +184,18 @@ fn a_rollback_that_can_finish_does_so_before_a_deletion() {
 
 #[test]
 fn an_ending_waits_until_the_deadline_for_the_proxies_to_confirm() {
-    let waiting = Spec::releasing(canary())
-        .when_told(Verb::Abort)
-        .when_seconds_pass(599)
+    let aborted = Spec::releasing(canary()).when_told(Verb::Abort);
+    // The route could not be restored for an hour, which is no time of the proxies'.
+    let late = aborted.when_seconds_pass(3600).then(&[]);
+    let written = Some(late.now);
+    let unconfirmed = || Outcome::Unconfirmed("stale".into(), written);
+    let waiting = (late.when_seconds_pass(599))
+        .when_answered(unconfirmed())
         .then(&[]);
     assert!(waiting.wanted().awaits_proxies);
-    let waived = waiting.when_seconds_pass(1).then(&["ConfirmationWaived"]);
+    let waived = (waiting.when_seconds_pass(1))
+        .when_answered(unconfirmed())
+        .then(&["ConfirmationWaived"]);
     assert!(!waived.wanted().awaits_proxies);
     waived
         .when_seconds_pass(3600)

@@ -56,23 +56,13 @@ pub(super) fn keep_backends(pair: &Pair, site: &Site) -> Reaction<()> {
 
 /// It moves to the primary only once that has endpoints, unless it has none to lose.
 pub(super) fn keep_apex(pair: &Pair, site: &Site) -> Reaction<()> {
-    let [primary, target] = backends(site);
+    let [primary, _] = backends(site);
     let apex = &site.routing.stable_service;
     let write = apex_write(pair, site, !apex_share(site).is_none());
     let is_missing = site.get(Kind::Service, apex).is_none();
-    if write.is_some() && !is_missing && ready_pods(site, &primary).is_empty() {
-        if !pair.scene.is_set_up {
-            return not_yet(format!("Service {primary} has no ready endpoint"));
-        }
-        // A release that would mend the primary must not wait for this repair.
-        let serves = |service: &str| !ready_pods(site, service).is_empty();
-        let is_down = pair
-            .primary
-            .as_ref()
-            .is_some_and(|found| found.replicas() > 0);
-        if is_down && apex_share(site).is_none() && (serves(apex) || serves(&target)) {
-            return Ok(());
-        }
+    let is_early = !pair.scene.is_set_up && write.is_some() && !is_missing;
+    if is_early && ready_pods(site, &primary).is_empty() {
+        return not_yet(format!("Service {primary} has no ready endpoint"));
     }
     ensure(write)?;
     if !pair.scene.is_set_up && ready_pods(site, apex).is_disjoint(&ready_pods(site, &primary)) {
@@ -91,7 +81,20 @@ pub(super) fn apex_write(pair: &Pair, site: &Site, to_target: bool) -> Option<Wr
         };
         json::set(wanted, &super::SHARE, json!(all).to_string());
     }
-    service.and_then(|(found, wanted)| finish(pair, found, &wanted))
+    let write = service.and_then(|(found, wanted)| finish(pair, found, &wanted));
+    write.filter(|_| to_target || !repair_would_empty_apex(pair, site))
+}
+
+/// Such a repair is left out, not waited for: a release may be on its way to mend the primary.
+fn repair_would_empty_apex(pair: &Pair, site: &Site) -> bool {
+    let ([primary, target], apex) = (backends(site), &site.routing.stable_service);
+    let serves = |service: &str| !ready_pods(site, service).is_empty();
+    pair.scene.is_set_up
+        && site.get(Kind::Service, apex).is_some()
+        && apex_share(site).is_none()
+        && (pair.primary.iter()).any(|found| found.replicas() > 0)
+        && !serves(&primary)
+        && (serves(apex) || serves(&target))
 }
 
 pub(super) fn apex_share(site: &Site) -> Share {

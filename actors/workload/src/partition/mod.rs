@@ -145,6 +145,12 @@ fn go_back(scene: &Scene, still_routed: bool) -> Reaction<()> {
     if !subject.can_restore(stable) {
         return claim::stranded(scene, &subject);
     }
+    let release = scene.release()?;
+    let is_down = subject.depends_on_new_pods(release);
+    // The old pods may never get ready, and what comes next may be their fix.
+    if is_down && subject.has_successor(release) {
+        return claim::edit(&subject, "hold", |edited| subject.shape.hold(edited));
+    }
     if subject.kind() != Kind::Deployment {
         return in_place::retreat(scene, &subject, still_routed.into());
     }
@@ -155,8 +161,12 @@ fn go_back(scene: &Scene, still_routed: bool) -> Reaction<()> {
         // It had not been claimed, so no pod is ours.
         return Ok(());
     }
-    let release = scene.release()?;
-    let sets = sets(scene, &subject)?.excusing(subject.excused(scene.plan, release));
+    let excused = if is_down {
+        0
+    } else {
+        subject.excused(scene.plan, release)
+    };
+    let sets = sets(scene, &subject)?.excusing(excused);
     if still_routed {
         sets.reinforce(&keeper, release.pod_hash.as_deref())
     } else {

@@ -95,7 +95,8 @@ fn runs_its_template(primary: &Subject) -> bool {
 fn has_a_service(pair: &Pair) -> bool {
     let own = (pair.scene).get(Kind::Service, &primary_of(pair.canary.apex()));
     let apex = pair.scene.get(Kind::Service, pair.canary.apex());
-    own.is_some_and(|own| pair.scene.owner.created(&own))
+    let has_ready_pods = (pair.primary.iter()).any(|found| pod::count_ready(&found.pods()) > 0);
+    own.is_some_and(|own| has_ready_pods && pair.scene.owner.created(&own))
         || (apex.zip(pair.label().ok()))
             .is_some_and(|(apex, (key, value))| apex["spec"]["selector"][key] == primary_of(&value))
 }
