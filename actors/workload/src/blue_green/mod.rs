@@ -169,7 +169,8 @@ fn remove_surge(scene: &Scene, subject: &Subject, old: &[Object], new: &[Object]
     let is_whole = pod::count_ready(old) >= subject.replicas();
     for set in replica_sets(scene.view, &subject.object) {
         let hash = sets::hash(&set);
-        let is_idle = json::count(&set["status"]["readyReplicas"]) == 0;
+        let is_idle = json::count(&set["status"]["readyReplicas"]) == 0
+            && pod::count_ready(&subject.pods_by(hash).0) == 0;
         if hash != stable && (is_whole || is_idle || Some(hash) == own.as_deref()) {
             sets::scale(&set, 0, |_| {})?;
         }

@@ -86,7 +86,7 @@ impl<'a> Sets<'a> {
 
     /// Writes the batch and its progress where Kruise's users look for them.
     pub(super) fn report(&self, batch: Option<&Batch>, expected: u32) -> Reaction<()> {
-        let ready = self.pool(self.new.as_ref(), 0).ready;
+        let ready = self.new.as_ref().map_or(0, |set| self.ready_pods(set));
         let write = Write::edit_busy(
             Kind::Deployment,
             &self.subject.object,
@@ -128,7 +128,7 @@ impl<'a> Sets<'a> {
         if others.is_empty() && !self.new.iter().chain(&self.old).any(is_asked) {
             return Ok(());
         }
-        let (ready, total) = (self.pool(Some(stable), 0).ready, self.bounds.total);
+        let (ready, total) = (self.ready_pods(stable), self.bounds.total);
         not_yet(format!(
             "{ready} of {total} old pods are ready{}",
             trouble(stable)
@@ -179,17 +179,18 @@ impl<'a> Sets<'a> {
         self.new.as_ref().map_or(0, |set| replicas(set))
     }
 
-    /// A pod that has just crashed may be excused already, and must not count as ready too.
     fn pool(&self, set: Option<&Object>, wanted: u32) -> Pool {
-        let size = set.map_or(0, |set| replicas(set));
-        let pods = set.map(|set| self.subject.pods_by(sets::hash(set)).0);
-        let most = size.min(pod::count_ready(&pods.unwrap_or_default()));
-        let counted = |field| set.map_or(0, |set| count(&set["status"][field]).min(most));
-        Pool {
-            size,
+        let counted = |field| set.map_or(0, |set| count(&set["status"][field]));
+        let reported = Pool {
+            size: set.map_or(0, |set| replicas(set)),
             ready: counted("readyReplicas"),
             available: counted("availableReplicas"),
             wanted,
-        }
+        };
+        reported.with_ready_pods(set.map_or(0, |set| self.ready_pods(set)))
+    }
+
+    fn ready_pods(&self, set: &Object) -> u32 {
+        pod::count_ready(&self.subject.pods_by(sets::hash(set)).0)
     }
 }

@@ -9,6 +9,18 @@ pub(super) struct Pool {
     pub(super) wanted: u32,
 }
 
+impl Pool {
+    /// Corrects a status by the ready pods that their own watch shows. Either may be behind, so a
+    /// pod is free to go only if neither counts it, and makes up for another only if both do.
+    pub(super) fn with_ready_pods(self, seen: u32) -> Pool {
+        Pool {
+            ready: self.ready.max(seen).min(self.size),
+            available: self.available.min(seen).min(self.size),
+            ..self
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {
     pub(super) total: u32,
@@ -142,6 +154,14 @@ mod tests {
     #[test]
     fn new_pods_that_never_get_ready_cost_no_old_one() {
         assert_eq!(next(&[pool(1, 0, 3), pool(5, 5, 2)], bounds(5, 1, 0)), None);
+    }
+
+    #[test]
+    fn whichever_watch_is_behind_no_ready_pod_is_taken_for_an_unready_one() {
+        for (reported, seen) in [(5, 2), (2, 5)] {
+            let old = pool(5, reported, 2).with_ready_pods(seen);
+            assert_eq!(next(&[pool(1, 1, 3), old], bounds(5, 0, 1)), None);
+        }
     }
 
     #[test]
