@@ -126,8 +126,11 @@ pub(crate) fn stable_can_take_more(site: &Site) -> Reaction<()> {
         && staying_pods(site, service).is_empty()
         && !ready_pods(site, &site.routing.canary_service).is_empty()
     {
+        let scene = site.scene.filter(|_| !site.has_primary());
+        let way_out = scene.and_then(|at| Some(Subject::find(at)?.way_past_old_pods(at.release?)));
+        let way_out = way_out.unwrap_or_default();
         return not_yet(format!(
-            "Service {service} has no ready endpoint to take the traffic back"
+            "Service {service} has no ready endpoint to take the traffic back{way_out}"
         ));
     }
     Ok(())

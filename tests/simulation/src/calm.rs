@@ -51,7 +51,8 @@ fn help(world: &mut World) {
     let is_managed = is_managed(world);
     let field = world.scenario.pause_field();
     let asks_for_promotion = message.contains("`tranche promote` replaces");
-    world.has_overridden_gates |= asks_for_promotion;
+    let asks_for_disabling = message.contains("old pods cannot run") && has_broken_pods(world);
+    world.has_overridden_gates |= asks_for_promotion || asks_for_disabling;
     let asks_for_abort = message.contains("abort, and retry") && !message.contains(HELD);
     let may_retry = world.owes_retry && message.contains(HELD);
     world.owes_retry &= !may_retry;
@@ -68,6 +69,8 @@ fn help(world: &mut World) {
         return user.command("resume");
     } else if asks_for_promotion && !message.contains(HELD) {
         return user.command("promote");
+    } else if asks_for_disabling {
+        return user.update_rollout(|rollout| rollout["spec"]["disabled"] = true.into());
     } else if message.contains("run `tranche undo`") {
         return user.command("undo");
     } else if asks_for_abort {
@@ -97,17 +100,13 @@ fn help(world: &mut World) {
 /// Either the template serves, or status says that it was rejected, or its pods cannot start.
 pub fn judge_rest(world: &World) -> Result<(), String> {
     let (tag, message) = (template_tag(world), message(world));
-    let has_broken_pods = world
-        .api
-        .all(Kind::Pod)
-        .any(|pod| image_tag(pod).contains(BROKEN));
     let is_held = message.contains(HELD);
     let has_target_serving = world
         .log
         .all
         .iter()
         .any(|(_, event)| matches!(event, Event::PromotionFailed { .. }));
-    if tag.contains(BROKEN) || has_broken_pods || (is_held && has_target_serving) {
+    if tag.contains(BROKEN) || has_broken_pods(world) || (is_held && has_target_serving) {
         Ok(())
     } else if is_held {
         // A DaemonSet replaces an evicted pod from its template, held or not.
@@ -193,6 +192,10 @@ fn ensure_serving(world: &World, is_right: impl Fn(&str) -> bool) -> Result<(), 
     Err(format!(
         "it rests with the pods {tags:?} and {endpoints} endpoints, for {wanted} replicas of {tag}: {message}"
     ))
+}
+
+fn has_broken_pods(world: &World) -> bool {
+    (world.api.all(Kind::Pod)).any(|pod| image_tag(pod).contains(BROKEN))
 }
 
 fn rollout(world: &World) -> Option<Object> {

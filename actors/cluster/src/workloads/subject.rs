@@ -213,6 +213,18 @@ impl<'a> Subject<'a> {
             && pod::count_ready(&others) > 0
     }
 
+    /// What to add to a wait for old pods that may never get ready. Only its user can know.
+    pub fn way_past_old_pods(&self, release: &Release) -> &'static str {
+        let may_be_their_fix = (release.ending)
+            .is_none_or(|ending| ending.keeps_hold() && self.has_successor(release));
+        match may_be_their_fix && pod::count_ready(&self.sides(release).0) == 0 {
+            true => {
+                "; if the old pods cannot run, disabling the Rollout ships the template ungated"
+            }
+            false => "",
+        }
+    }
+
     /// Its live pods on the revision that a release replaces, and the others.
     pub fn sides(&self, release: &Release) -> (Vec<Object>, Vec<Object>) {
         let stable = release.stable.as_ref();

@@ -111,7 +111,7 @@ impl Driver for BlueGreen {
                 .filter(|_| is_full && subject.kind() == Kind::CloneSet);
             let way_out = in_the_way
                 .map(|pod| format!(", and no room for one: delete Pod {} to go on", pod.name()));
-            let way_out = way_out.unwrap_or_default();
+            let way_out = way_out.unwrap_or(subject.way_past_old_pods(scene.release()?).into());
             return not_yet(format!(
                 "{subject} has no ready old pod to take over{way_out}"
             ));

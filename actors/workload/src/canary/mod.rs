@@ -91,8 +91,10 @@ fn spare_the_last_pods(scene: &Scene, copy: &Object) -> Reaction<()> {
     };
     match Subject::find(scene).filter(down) {
         Some(subject) if replicas(copy) > 0 && available(copy) > 0 && !copy.is_deleting() => {
+            let way_out = scene.release.map(|at| subject.way_past_old_pods(at));
             not_yet(format!(
-                "{subject} has no available pod that stays, to take over from the canary"
+                "{subject} has no available pod that stays, to take over from the canary{}",
+                way_out.unwrap_or_default()
             ))
         }
         _ => Ok(()),

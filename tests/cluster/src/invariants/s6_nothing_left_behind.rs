@@ -127,7 +127,9 @@ impl<'h> Watched<'h> {
         let mut past = moment
             .past()
             .map(|(_, world)| world.get(self.kind, self.workload));
-        !past.any(|earlier| is_free(earlier) && template(earlier) == template(workload))
+        // A batch of every pod leaves no partition, and still its template has not shipped.
+        let had_shipped = |earlier| is_free(earlier) && !is_held(earlier);
+        !past.any(|earlier| had_shipped(earlier) && template(earlier) == template(workload))
     }
 
     fn is_released_by_another(&self, world: &World) -> bool {
