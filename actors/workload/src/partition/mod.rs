@@ -10,7 +10,7 @@ use tranche_cluster::role::{Reaction, Scene, Unfinished, not_yet};
 use tranche_cluster::workloads::deployment::{replica_sets, replicas};
 use tranche_cluster::workloads::{Batch, Subject, is_held, strategy};
 use tranche_cluster::{Kind, Object, names};
-use tranche_domain::Amount;
+use tranche_domain::{Amount, Ending};
 
 pub use self::annotated::follow_annotation;
 use self::deployment::Sets;
@@ -102,6 +102,9 @@ impl Driver for Partition {
         let Some(subject) = Subject::find(scene) else {
             return Ok(());
         };
+        if was_left_for_nobody(scene, &subject) {
+            go_back(scene, false)?;
+        }
         // With its own strategy back, Kubernetes would resize what the next release is to replace.
         if has_leftovers(scene, &subject) && !claim::lets_go(&subject, leave) {
             return Ok(());
@@ -176,6 +179,15 @@ fn go_back(scene: &Scene, still_routed: bool) -> Reaction<()> {
 
 fn sets<'a>(scene: &Scene, subject: &'a Subject) -> Reaction<Sets<'a>> {
     Sets::of(scene.view, subject, Some(&scene.stable()?.pod_hash))
+}
+
+/// Whether rejected pods were left for a newer template to replace, which has been withdrawn since.
+fn was_left_for_nobody(scene: &Scene, subject: &Subject) -> bool {
+    scene.release.is_some_and(|release| {
+        matches!(release.ending, Some(Ending::Aborted | Ending::Failed))
+            && !subject.has_successor(release)
+            && !subject.sides(release).1.is_empty()
+    })
 }
 
 /// Whether a release that was superseded has left pods in a Deployment that we still move.
