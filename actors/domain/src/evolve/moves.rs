@@ -68,11 +68,16 @@ impl State {
         self.spare_unknown_routes();
         self.spare_unknown_share();
         // The next release may have routes already, which need a drain of their own.
-        let superseded = TaskList::Ending(Ending::Superseded);
-        if self.progress.stage.list() == Some(superseded) && self.may_have_unknown_routes() {
+        if let Some(list @ TaskList::Ending(ending)) = self.progress.stage.list()
+            && matches!(
+                ending,
+                Ending::Superseded | Ending::Aborted | Ending::Failed
+            )
+            && self.may_have_unknown_routes()
+        {
             self.wish_pods(None);
             self.freeze_routes();
-            self.begin(superseded);
+            self.begin(list);
         }
     }
 
