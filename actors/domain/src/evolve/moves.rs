@@ -71,7 +71,7 @@ impl State {
         if let Some(list @ TaskList::Ending(ending)) = self.progress.stage.list()
             && matches!(
                 ending,
-                Ending::Superseded | Ending::Aborted | Ending::Failed
+                Ending::Superseded | Ending::Aborted | Ending::Failed | Ending::RolledBack
             )
             && self.may_have_unknown_routes()
         {
