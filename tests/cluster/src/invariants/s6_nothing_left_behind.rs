@@ -124,8 +124,12 @@ impl<'h> Watched<'h> {
     /// A rollback is tried once, and leaves alone a template that its user wrote meanwhile.
     fn has_a_later_template(&self, moment: &Moment) -> bool {
         let workload = moment.after.get(self.kind, self.workload);
+        // A promotion that another template cut short has shipped nothing.
         let mut past = moment
             .past()
+            .filter(|(_, world)| {
+                world.get(Kind::Rollout, self.rollout)["status"]["phase"] != "Progressing"
+            })
             .map(|(_, world)| world.get(self.kind, self.workload));
         // A batch of every pod leaves no partition, and still its template has not shipped.
         let had_shipped = |earlier| is_free(earlier) && !is_held(earlier);
