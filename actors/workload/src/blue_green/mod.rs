@@ -169,8 +169,7 @@ fn remove_surge(scene: &Scene, subject: &Subject, old: &[Object], new: &[Object]
     let is_whole = pod::count_ready(old) >= subject.replicas();
     for set in replica_sets(scene.view, &subject.object) {
         let hash = sets::hash(&set);
-        let is_idle = json::count(&set["status"]["readyReplicas"]) == 0
-            && pod::count_ready(&subject.pods_by(hash).0) == 0;
+        let is_idle = ready_counts(subject, &set) == [0, 0];
         if hash != stable && (is_whole || is_idle || Some(hash) == own.as_deref()) {
             sets::scale(&set, 0, |_| {})?;
         }
@@ -179,6 +178,14 @@ fn remove_surge(scene: &Scene, subject: &Subject, old: &[Object], new: &[Object]
         0 => Ok(()),
         left => not_yet(format!("{left} new pods are left")),
     }
+}
+
+/// By the ReplicaSet's status, and by its pods' own watch. Either may be behind.
+fn ready_counts(subject: &Subject, set: &Object) -> [u32; 2] {
+    [
+        json::count(&set["status"]["readyReplicas"]),
+        pod::count_ready(&subject.pods_by(sets::hash(set)).0),
+    ]
 }
 
 /// A CloneSet counts its new pods against its surge, and never surges by more than the old ones left.
@@ -196,7 +203,7 @@ fn ready_replica_sets(scene: &Scene, subject: &Subject) -> Reaction<bool> {
     let mut old = old_replica_sets(scene, subject);
     old.retain(|set| replicas(set) > 0);
     // Resumed, it would make room by removing the oldest pods, which may be all that serve.
-    let ready = |set: &Object| json::count(&set["status"]["readyReplicas"]);
+    let ready = |set: &Object| ready_counts(subject, set);
     let is_stable = |set: &&Object| {
         scene
             .stable()
@@ -204,7 +211,8 @@ fn ready_replica_sets(scene: &Scene, subject: &Subject) -> Reaction<bool> {
     };
     if let Some(stable) = old.iter().find(is_stable) {
         let is_spare = |set: &&Object| {
-            !is_stable(set) && (ready(set) == 0 || ready(stable) >= subject.replicas())
+            let is_whole = ready(stable).iter().all(|pods| *pods >= subject.replicas());
+            !is_stable(set) && (ready(set) == [0, 0] || is_whole)
         };
         old.iter()
             .filter(is_spare)
