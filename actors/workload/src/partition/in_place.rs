@@ -111,12 +111,14 @@ pub(super) fn retreat(scene: &Scene, subject: &Subject, spared: u32) -> Reaction
 fn replace_first(scene: &Scene, subject: &Subject, strays: &[Object], spared: u32) -> Reaction<()> {
     claim::edit(subject, "hold", |edited| subject.shape.hold(edited))?;
     claim::await_observed(subject)?;
-    let is_busy = strays.iter().any(|pod| pod.label(REPLACE_LABEL).is_some());
-    let is_due = json::length(strays) > spared && !is_busy;
-    match strays
-        .first()
-        .filter(|next| is_due && can_spare(subject, next))
-    {
+    let (going, staying): (Vec<_>, Vec<_>) = strays
+        .iter()
+        .partition(|pod| pod.label(REPLACE_LABEL).is_some());
+    // One at a time, but the one that is going may be waiting for the room of an unready one.
+    let is_due = |next: &&Object| {
+        json::length(&staying) > spared && (going.is_empty() || !pod::is_ready(next))
+    };
+    match (staying.first().copied()).filter(|next| is_due(next) && can_spare(subject, next)) {
         Some(next) if subject.revision == scene.stable()?.revision => remove(subject, next),
         Some(next) => replace(scene, subject, next),
         None => Ok(()),
