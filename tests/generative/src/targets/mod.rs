@@ -6,12 +6,13 @@ mod texts;
 
 pub type Target = fn(&str);
 
-pub const ALL: [(&str, Target); 10] = [
+pub const ALL: [(&str, Target); 11] = [
     ("amount", texts::amount),
     ("canary", objects::canary),
     ("conversion", objects::conversion),
     ("deployment", objects::deployment),
     ("duration", texts::duration),
+    ("export", texts::export),
     ("reply", texts::reply),
     ("rollout", objects::rollout),
     ("route", objects::route),

@@ -35,6 +35,14 @@ pub(super) fn duration(text: &str) {
     }
 }
 
+pub(super) fn export(text: &str) {
+    let verify = |text: &str| tranche_store::verify_export(text.as_bytes());
+    if verify(text).is_ok() {
+        let (before_its_end, _) = text.trim_ascii_end().rsplit_once('\n').unwrap_or_default();
+        assert!(verify(before_its_end).is_err());
+    }
+}
+
 pub(super) fn template(text: &str) {
     let rendered = parsers::template(text, &|name| match name {
         "target" | "namespace" => Ok("{{ web }}%s".into()),
