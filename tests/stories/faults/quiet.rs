@@ -52,6 +52,8 @@ pub async fn nothing_happens_for(world: Arc<World>, time: Duration) -> Result<()
         call.verb == "watch" || (call.verb == "delete" && call.resource() == "releasecommands")
     };
     calls.retain(|call| call.received_at > since && !is_due(call));
+    let is_for_admission = |call: &Call| call.resource().ends_with("webhookconfigurations");
+    ensure!(!calls.iter().any(is_for_admission));
     for (app, history) in apps.iter().zip(histories) {
         let ours = calls
             .iter()

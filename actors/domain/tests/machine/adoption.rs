@@ -76,3 +76,19 @@ fn a_step_that_was_edited_meanwhile_starts_again() {
     adopting(&Spec::releasing(canary()), edited).then(&["Adopted", "StepStarted"]);
     adopting(&Spec::releasing(canary()), canary()).then(&["Adopted"]);
 }
+
+#[test]
+fn an_abort_that_had_drained_drains_again_for_the_next_release() {
+    let drained = Spec::releasing(canary())
+        .when_all_done()
+        .when_told(Verb::Abort)
+        .when_all_done()
+        .when_seconds_pass(3)
+        .then(&["Retreat"]);
+    adopting(&drained, canary())
+        .then(&["Adopted"])
+        .when_seconds_pass(0)
+        .then(&["RestoreRoutes"])
+        .when_all_done()
+        .then(&["Drain"]);
+}
