@@ -3,7 +3,7 @@
 use tranche_cluster::Kind;
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::{Subject, is_held};
-use tranche_domain::{Ending, Promotion, Release, Stable, Style};
+use tranche_domain::{Ending, Promotion, Release, Revision, Stable, Style};
 
 /// What the last release left stable, where the pods alone would wrongly name `largest`.
 pub(crate) fn in_place_of(scene: &Scene, subject: &Subject, largest: &Stable) -> Option<Stable> {
@@ -26,10 +26,12 @@ pub(crate) fn in_place_of(scene: &Scene, subject: &Subject, largest: &Stable) ->
     });
     // It replaces an evicted pod from its held template.
     let is_daemon_set = matches!(subject.kind(), Kind::DaemonSet | Kind::AdvancedDaemonSet);
+    let precedes = |later: &Revision| {
+        *later != subject.revision && place(subject, &largest.revision) <= place(subject, later)
+    };
+    // A rollback that met a newer template has not put the stable one back.
     let is_left_over = largest.revision == last.revision
-        || kept.is_some_and(|stable| {
-            stable.revision != subject.revision && place(subject, largest) <= place(subject, stable)
-        });
+        || kept.is_some_and(|stable| precedes(&stable.revision) || precedes(&last.revision));
     let found = match last.ending {
         Some(Ending::Superseded) => running.or(kept),
         Some(Ending::RolledBack) if is_left_over => running.or(kept),
@@ -41,8 +43,8 @@ pub(crate) fn in_place_of(scene: &Scene, subject: &Subject, largest: &Stable) ->
 }
 
 /// Kubernetes numbers a workload's templates, and one that comes back gets a new number.
-fn place(subject: &Subject, revision: &Stable) -> Option<u64> {
-    let keeper = subject.past(&revision.pod_hash)?.keeper;
+fn place(subject: &Subject, revision: &Revision) -> Option<u64> {
+    let keeper = subject.past_of(revision)?.keeper;
     let of_a_replica_set = || {
         keeper
             .annotation("deployment.kubernetes.io/revision")?

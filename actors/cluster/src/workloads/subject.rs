@@ -133,8 +133,7 @@ impl<'a> Subject<'a> {
         if let Some(hash) = self.reported_hash() {
             return Some(hash.to_owned());
         }
-        let mut history = self.history().into_iter();
-        let known = history.find(|past| self.shape.revision(&past.template) == self.revision);
+        let known = self.past_of(&self.revision);
         // A ReplicaSet that we create is labelled with our revision.
         let ours = (self.kind() == Kind::Deployment).then(|| self.revision.to_string());
         known.map(|past| past.pod_hash).or(ours)
@@ -144,6 +143,11 @@ impl<'a> Subject<'a> {
     pub fn fallback_hash(&self) -> Option<&str> {
         let name = self.shape.fallback_revision(&self.object)?;
         Some(self.shape.pod_hash(name))
+    }
+
+    pub fn past_of(&self, revision: &Revision) -> Option<Past> {
+        let mut history = self.history().into_iter();
+        history.find(|past| self.shape.revision(&past.template) == *revision)
     }
 
     pub fn past(&self, hash: &str) -> Option<Past> {
