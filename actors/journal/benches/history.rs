@@ -15,7 +15,7 @@ use std::{env, fs};
 use futures::future::join_all;
 use jiff::Timestamp;
 use tranche_domain::{Event, Input};
-use tranche_journal::{Decided, Journal, decode, keep, replay};
+use tranche_journal::{Decided, Fold, Journal, decode, keep, replay};
 use tranche_store::{Log, Options};
 use uuid::Uuid;
 
@@ -148,15 +148,13 @@ fn write(log: &Log, journals: Vec<Journal>, events: u64) {
                     events: &decision,
                     time: Timestamp::now(),
                 };
-                let (append, next) =
+                let (append, _) =
                     journal.draft(&stream, format!("rollout/shop/web-{rollout}"), decided);
-                keep(
-                    log,
-                    Journal::NAME,
-                    &log.append(append).await.unwrap(),
-                    &next,
-                );
-                journal = next;
+                let envelopes = log.append(append).await.unwrap();
+                for (event, envelope) in decision.iter().zip(&envelopes) {
+                    journal.fold(event, envelope);
+                }
+                keep(log, Journal::NAME, &envelopes, &journal);
             }
         }
     };

@@ -12,7 +12,7 @@ use tranche_analysis::{AnalysisActor, Finding};
 use tranche_cluster::reactor::{Committed, Report, Stop};
 use tranche_cluster::{Backoff, Owner, Reader, Write, WriteError, tripwire};
 use tranche_domain::{Event, Input, Worker};
-use tranche_journal::{Decided, Journal, keep};
+use tranche_journal::{Decided, Fold, Journal, keep};
 use tranche_routing::RoutingActor;
 use tranche_workload::WorkloadActor;
 
@@ -125,7 +125,7 @@ impl RolloutActor {
             events: &events,
             time: now,
         };
-        let (append, next) = stream::draft(&self.journal, &self.owner, decided);
+        let append = stream::draft(&self.journal, &self.owner, decided);
         let (log, cache) = (self.services.log.clone(), self.services.cache.clone());
         let owner = self.owner.clone();
         let appended = async move {
@@ -137,7 +137,9 @@ impl RolloutActor {
         ctx.spawn(appended.map(move |result, this, ctx| match result {
             Ok(envelopes) => {
                 this.appending = false;
-                this.journal = next;
+                for (event, envelope) in events.iter().zip(&envelopes) {
+                    this.journal.fold(event, envelope);
+                }
                 keep(&this.services.log, Journal::NAME, &envelopes, &this.journal);
                 this.tell_reactors();
                 (this.services.meters).count(&this.owner, &this.journal.state, &events);

@@ -188,7 +188,7 @@ async fn drive<T: Told>(owner: &Owner, services: &Services) -> Result<(), Journa
             events: &events,
             time: Timestamp::now(),
         };
-        let (append, _) = stream::draft(&so_far.journal, owner, decided);
+        let append = stream::draft(&so_far.journal, owner, decided);
         let envelopes = log.append(append).await?;
         services.announcer.tell(owner, &events, &envelopes);
         for (event, envelope) in events.iter().zip(&envelopes) {

@@ -9,12 +9,10 @@ pub fn subject(kind: Kind, namespace: &str, name: &str) -> String {
     format!("{}/{namespace}/{name}", kind.to_string().to_lowercase())
 }
 
-pub(crate) fn draft(journal: &Journal, owner: &Owner, decided: Decided) -> (Append, Journal) {
-    journal.draft(
-        &owner.uid,
-        subject(owner.kind, &owner.namespace, &owner.name),
-        decided,
-    )
+/// The caller folds the events once they are durable, so that it holds one state while it waits.
+pub(crate) fn draft(journal: &Journal, owner: &Owner, decided: Decided) -> Append {
+    let subject = subject(owner.kind, &owner.namespace, &owner.name);
+    journal.draft(&owner.uid, subject, decided).0
 }
 
 /// The stream of a listener's receipts.
