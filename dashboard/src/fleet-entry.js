@@ -1,0 +1,92 @@
+// One rollout in the fleet: a card while it moves or needs attention, and one line once settled.
+
+import { ticking } from "./clock.js";
+import { fill, h, setAttributes } from "./dom.js";
+import { plural } from "./format.js";
+import { routesByWeight, splitBar, stepBar } from "./gauges.js";
+import { icon } from "./icons.js";
+import { objectPath } from "./route.js";
+import { badge, knownStanding, standingLook } from "./standing.js";
+
+/**
+ * @param {HTMLAnchorElement} link
+ * @param {Summary} summary
+ */
+export function drawEntry(link, summary) {
+  const look = standingLook(summary.standing);
+  const isSettled = look.group === "settled";
+  setAttributes(link, {
+    class: isSettled ? "tile" : "card",
+    href: `#/${objectPath(summary)}`,
+    title: `${summary.kind} ${summary.namespace}/${summary.name}\n${summary.message}`,
+    "data-standing": knownStanding(summary.standing),
+    "data-tone": look.tone,
+  });
+  fill(link, isSettled ? tile(summary) : card(summary));
+}
+
+/** @param {Summary} summary */
+function tile({ standing, name, namespace, changedAt }) {
+  const look = standingLook(standing);
+  return [
+    icon(look.icon),
+    h("span", { class: "clip" }, h("b", {}, name), " ", h("span", { class: "muted" }, namespace)),
+    h("span", { class: "spoken" }, look.label),
+    changedAt && ticking("age", changedAt),
+  ];
+}
+
+/** @param {Summary} summary */
+function card(summary) {
+  const { standing, name, namespace, kind, release, message, changedAt } = summary;
+  const origin = [namespace, kind, release !== null && `release ${release}`].filter(Boolean);
+  return [
+    h(
+      "div",
+      { class: "card-row" },
+      badge(standingLook(standing)),
+      changedAt && ticking("age", changedAt),
+    ),
+    h("h3", { class: "clip" }, name),
+    h("p", { class: "clip muted origin" }, origin.join(" · ")),
+    h("p", { class: "card-message" }, message),
+    summary.step !== null && summary.steps.length > 0 && progress(summary, summary.step),
+  ];
+}
+
+/**
+ * @param {Summary} summary
+ * @param {number} step
+ */
+function progress(summary, step) {
+  const { steps, weight, newPods, readyNewPods, stablePods, failedChecks, pausedUntil } = summary;
+  // Without weighted routes, traffic follows the pods.
+  const [label, share] = routesByWeight(steps)
+    ? ["Traffic", weight]
+    : ["Pods", Math.round((100 * newPods) / (newPods + (stablePods ?? 0) || 1))];
+  return h(
+    "div",
+    { class: "card-progress" },
+    h("span", {}, "Step"),
+    stepBar(steps.length, step),
+    h("b", {}, `${step}/${steps.length}`),
+    h("span", {}, label),
+    splitBar(share),
+    h("b", {}, `${share}%`),
+    h(
+      "div",
+      { class: "card-row" },
+      h(
+        "span",
+        { class: "clip" },
+        [
+          newPods > 0 && `${readyNewPods}/${newPods} new pods ready`,
+          failedChecks > 0 && plural(failedChecks, "failed check"),
+        ]
+          .filter(Boolean)
+          .join(" · "),
+      ),
+      pausedUntil && ticking("countdown", pausedUntil),
+    ),
+  );
+}

@@ -1,0 +1,257 @@
+// The SVG of the plot's panels, drawn in pixels so that text and markers keep their size.
+
+import { svg } from "./dom.js";
+import { day, duration, number, timeOfDay } from "./format.js";
+import { verdictLook } from "./standing.js";
+
+/** @typedef {{ axis: import("./time-axis.js").TimeAxis, frames: Frame[], width: number, rem: number }} Canvas */
+/** @typedef {{ index: number, reading: Reading }} Sample The index is its frame's. */
+
+/** With more readings than this, markers that would cover one another are left out. */
+const MOST_MARKERS = 120;
+const MARKER_SPACING = 12;
+const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
+
+/** @param {Canvas} canvas */
+export function trafficPanel(canvas) {
+  const { axis, frames, rem } = canvas;
+  const [top, height] = [1.4 * rem, 7.5 * rem];
+  const bottom = height - 0.5 * rem;
+  /** @param {number} weight */
+  const y = (weight) => bottom - (weight / 100) * (bottom - top);
+  const weights = changes(frames.map((frame) => frame.weight));
+  const line = stepLine(
+    weights.map(({ index, value }) => [axis.xs[index], y(value)]),
+    axis.right,
+  );
+
+  return drawing(
+    canvas,
+    height,
+    `Traffic to the new version: ${weights.map(({ value }) => `${value}%`).join(", then ")}`,
+    [
+      ...[0, 50, 100].flatMap((weight) => [
+        svg("path", { class: "grid", d: `M${axis.left} ${y(weight)}H${axis.right}` }),
+        valueLabel(canvas, y(weight), `${weight}%`),
+      ]),
+      svg("path", { class: "traffic-area", d: `${line}V${bottom}H${axis.left}z` }),
+      svg("path", { class: "traffic-line", d: line }),
+      ...stepLabels(canvas),
+    ],
+  );
+}
+
+/**
+ * @param {Canvas} canvas
+ * @param {string} name
+ * @param {Sample[]} samples
+ */
+export function metricPanel(canvas, name, samples) {
+  const { axis, frames, rem } = canvas;
+  const height = 4.75 * rem;
+  const known = samples
+    .flatMap(({ reading }) => [reading.value, reading.min, reading.max])
+    .filter((value) => value !== null);
+  const low = known.reduce((a, b) => Math.min(a, b));
+  const high = known.reduce((a, b) => Math.max(a, b));
+  /** @param {number} value */
+  const y = (value) => height * (high === low ? 0.5 : 0.8 - (0.62 * (value - low)) / (high - low));
+
+  // A missing value breaks the line.
+  const line = samples.map(({ index, reading: { value } }, at) => {
+    if (value === null) return "";
+    return `${at === 0 || samples[at - 1].reading.value === null ? "M" : "L"}${axis.xs[index]} ${y(value)}`;
+  });
+
+  const points = samples.map(({ index, reading }) => ({
+    reading,
+    time: frames[index].time,
+    x: axis.xs[index],
+    y: reading.value === null ? height - 7 : y(reading.value),
+  }));
+  const markers = uncrowded(points).map(({ reading, time, x, y }) => {
+    const shape = marker(reading.verdict, x, y);
+    const value = reading.value === null ? "" : `, ${number(reading.value)}`;
+    shape.classList.add("reading");
+    shape.append(
+      svg("title", {}, `${timeOfDay(time)}: ${verdictLook(reading.verdict).label}${value}`),
+    );
+    return shape;
+  });
+
+  // Limits come first, so that theirs are the labels kept where two would overlap.
+  const { min, max } = samples[samples.length - 1].reading;
+  /** @type {number[]} */
+  const labelled = [];
+  for (const value of [min, max, low, high]) {
+    if (value !== null && labelled.every((other) => Math.abs(y(other) - y(value)) > 0.85 * rem))
+      labelled.push(value);
+  }
+
+  const failed = samples.filter(({ reading }) => reading.verdict === "Fail").length;
+  return drawing(canvas, height, `${name}: ${failed} of ${samples.length} readings failed`, [
+    ...threshold(axis, samples, "min", y, height),
+    ...threshold(axis, samples, "max", y, 0),
+    ...labelled.map((value) => valueLabel(canvas, y(value), SHORT.format(value))),
+    svg("path", { class: "metric-line", d: line.join("") }),
+    ...markers,
+  ]);
+}
+
+/** @param {Canvas} canvas */
+export function axisLabels({ axis, width, rem }) {
+  const days = axis.ticks.map(({ time }) => day(time));
+  const spansDays = new Set(days).size > 1;
+  const labels = axis.ticks.flatMap(({ x, time }, index) =>
+    x > width - 1.75 * rem
+      ? []
+      : [
+          svg("text", { x, y: rem, "text-anchor": "middle" }, timeOfDay(time)),
+          spansDays &&
+            days[index] !== days[index - 1] &&
+            svg("text", { x, y: 2 * rem, "text-anchor": "middle" }, days[index]),
+        ],
+  );
+  return svg(
+    "svg",
+    { width, height: (spansDays ? 2.3 : 1.3) * rem, "aria-hidden": "true" },
+    ...labels,
+  );
+}
+
+/**
+ * A dot passed, a cross failed, and a hollow diamond had no data.
+ * @param {Verdict} verdict
+ * @param {number} x
+ * @param {number} y
+ */
+export function marker(verdict, x, y) {
+  const attributes = { "data-verdict": verdict, "data-tone": verdictLook(verdict).tone };
+  if (verdict === "Pass")
+    return svg("circle", { ...attributes, class: "pass", cx: x, cy: y, r: 3.5 });
+  if (verdict === "Fail")
+    return svg("path", { ...attributes, class: "fail", d: `M${x - 4.5} ${y - 4.5}l9 9m0-9l-9 9` });
+  return svg("path", { ...attributes, class: "no-data", d: `M${x} ${y - 5}l5 5l-5 5l-5-5z` });
+}
+
+/**
+ * A panel's frame, with the step boundaries and folds that all panels share.
+ * @param {Canvas} canvas
+ * @param {number} height
+ * @param {string} description
+ * @param {SVGElement[]} content
+ */
+function drawing(canvas, height, description, content) {
+  const { axis, width } = canvas;
+  const folds = axis.folds.map(({ from, to, wait }) =>
+    svg(
+      "g",
+      {},
+      svg("rect", { class: "fold", x: from, width: to - from, height }),
+      to - from > 3.5 * canvas.rem &&
+        svg(
+          "text",
+          { x: (from + to) / 2, y: height / 2 - 4, "text-anchor": "middle" },
+          `⋯ ${duration(wait, 1)} ⋯`,
+        ),
+    ),
+  );
+  return svg(
+    "svg",
+    { width, height, role: "img", "aria-label": description },
+    svg("rect", { class: "backdrop", x: axis.left, width: axis.right - axis.left, height, rx: 4 }),
+    ...folds,
+    ...stepStarts(canvas).map(({ x }) =>
+      svg("path", { class: "boundary", d: `M${x} 0V${height}` }),
+    ),
+    ...content,
+  );
+}
+
+/**
+ * A limit's line, and the shaded side on which values fail. An edit of the policy can move it.
+ * @param {Canvas["axis"]} axis
+ * @param {Sample[]} samples
+ * @param {"min" | "max"} side
+ * @param {(value: number) => number} y
+ * @param {number} edge
+ */
+function threshold(axis, samples, side, y, edge) {
+  return changes(samples.map(({ reading }) => reading[side])).flatMap(
+    ({ index, value }, at, all) => {
+      if (value === null) return [];
+      const from = at === 0 ? axis.left : axis.xs[samples[index].index];
+      const to = at === all.length - 1 ? axis.right : axis.xs[samples[all[at + 1].index].index];
+      const line = `M${from} ${y(value)}H${to}`;
+      return [
+        svg("path", { class: "out-of-bounds", d: `${line}V${edge}H${from}z` }),
+        svg("path", { class: "threshold", d: line, "data-side": side, "data-value": value }),
+      ];
+    },
+  );
+}
+
+/** @param {Canvas} canvas */
+function stepStarts({ axis, frames }) {
+  return changes(frames.map((frame) => frame.step))
+    .filter(({ value }) => value > 0)
+    .map(({ index, value }) => ({ x: axis.xs[index], step: value }));
+}
+
+/** @param {Canvas} canvas */
+function stepLabels(canvas) {
+  const { axis, rem } = canvas;
+  return stepStarts(canvas).flatMap(({ x, step }, index, all) => {
+    const room = (all[index + 1]?.x ?? axis.right) - x;
+    if (room < 1.2 * rem) return [];
+    return svg(
+      "text",
+      { x: x + 5, y: 0.95 * rem },
+      room < 3.5 * rem ? String(step) : `Step ${step}`,
+    );
+  });
+}
+
+/**
+ * @param {Canvas} canvas
+ * @param {number} y
+ * @param {string} text
+ */
+function valueLabel({ axis }, y, text) {
+  return svg("text", { x: axis.left - 8, y, dy: "0.35em", "text-anchor": "end" }, text);
+}
+
+/**
+ * @param {number[][]} corners
+ * @param {number} end
+ */
+function stepLine(corners, end) {
+  return `${corners.map(([x, y], index) => (index ? `H${x}V${y}` : `M${x} ${y}`)).join("")}H${end}`;
+}
+
+/**
+ * The values that differ from the one before.
+ * @template T
+ * @param {T[]} values
+ */
+function changes(values) {
+  return values.flatMap((value, index) =>
+    index > 0 && value === values[index - 1] ? [] : [{ index, value }],
+  );
+}
+
+/**
+ * Thins each verdict separately, so that a lone failure is never dropped.
+ * @template {{ x: number, reading: Reading }} Point
+ * @param {Point[]} points
+ */
+function uncrowded(points) {
+  if (points.length <= MOST_MARKERS) return points;
+  /** @type {Map<Verdict, number>} */
+  const lastX = new Map();
+  return points.filter(({ x, reading: { verdict } }) => {
+    const hasRoom = x - (lastX.get(verdict) ?? -Infinity) >= MARKER_SPACING;
+    if (hasRoom) lastX.set(verdict, x);
+    return hasRoom;
+  });
+}
