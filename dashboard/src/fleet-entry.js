@@ -40,6 +40,9 @@ function tile({ standing, name, namespace, changedAt }) {
 function card(summary) {
   const { standing, name, namespace, kind, release, message, changedAt } = summary;
   const origin = [namespace, kind, release !== null && `release ${release}`].filter(Boolean);
+  // The step outlasts its release, and says nothing about trouble that comes after a success.
+  const isPast = summary.succeeded === true && standing !== "Progressing" && summary.newPods === 0;
+  const step = isPast ? null : summary.step;
   return [
     h(
       "div",
@@ -50,7 +53,7 @@ function card(summary) {
     h("h3", { class: "clip" }, name),
     h("p", { class: "clip muted origin" }, origin.join(" · ")),
     h("p", { class: "card-message" }, message),
-    summary.step !== null && summary.steps.length > 0 && progress(summary, summary.step),
+    step !== null && summary.steps.length > 0 && progress(summary, step),
   ];
 }
 

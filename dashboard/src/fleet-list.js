@@ -74,15 +74,15 @@ function idOf({ namespace, kind, name }) {
 
 export function fleetList() {
   const sections = {
-    attention: section("Needs attention", "cards"),
-    moving: section("Moving", "cards"),
+    active: section("Needing attention or moving", "cards"),
     settled: section("Settled", "tiles"),
   };
   /** @type {Map<string, Entry>} */
   const entries = new Map();
 
   /** @param {Entry} entry */
-  const sectionOf = (entry) => sections[STANDINGS[entry.standing].group];
+  const sectionOf = (entry) =>
+    STANDINGS[entry.standing].group === "settled" ? sections.settled : sections.active;
 
   /** @param {Summary} summary */
   function put(summary) {

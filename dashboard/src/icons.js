@@ -15,7 +15,8 @@ const PATHS = {
   idle: RING,
   cross: "M3.5 3.5l9 9m0-9l-9 9",
   diamond: "M8 2l6 6l-6 6l-6-6z",
-  dot: "M8 6.5a1.5 1.5 0 1 0 0 3a1.5 1.5 0 1 0 0-3z",
+  dot: "M8 5.8a2.2 2.2 0 1 0 0 4.4a2.2 2.2 0 1 0 0-4.4zM7.2 8h1.6M8 7.2v1.6",
+  info: `${RING}M8 7.5v3.7M8 5v.1`,
   flag: "M3.5 14.5v-12h9.5l-2.3 3.3l2.3 3.3h-9.5",
   clock: `${RING}M8 4.5V8l2.3 1.5`,
   rewind: "M2 2.5V6h3.5M2.3 6a6 6 0 1 1 0 4",
@@ -24,7 +25,7 @@ const PATHS = {
   search: "M7 2a5 5 0 1 0 0 10a5 5 0 1 0 0-10zm3.7 8.7l3.5 3.5",
   copy: "M5.5 5.5h8.5v8.5h-8.5zM2 10.5V2h8.5",
   lock: "M3 7h10v7.5h-10zm2-0.2v-2.3a3 3 0 0 1 6 0v2.3M8 10v1.5",
-  contrast: `${RING}M8 1.5v13M8 4.5h5M8 8h6.3M8 11.5h5`,
+  moon: "M14 9.7A6.3 6.3 0 1 1 6.3 2a5.6 5.6 0 0 0 7.7 7.7z",
   steps: "M1.5 13.5h4.3v-4h4.4v-4h4.3v-3",
 };
 

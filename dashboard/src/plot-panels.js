@@ -37,6 +37,13 @@ export function trafficPanel(canvas) {
       svg("path", { class: "traffic-area", d: `${line}V${bottom}H${axis.left}z` }),
       svg("path", { class: "traffic-line", d: line }),
       ...stepLabels(canvas),
+      ...axis.folds.map(({ from, to, wait }) =>
+        svg(
+          "text",
+          { x: (from + to) / 2, y: y(75), dy: "0.35em", "text-anchor": "middle" },
+          `⋯ ${duration(wait, 1)} ⋯`,
+        ),
+      ),
     ],
   );
 }
@@ -143,18 +150,8 @@ export function marker(verdict, x, y) {
  */
 function drawing(canvas, height, description, content) {
   const { axis, width } = canvas;
-  const folds = axis.folds.map(({ from, to, wait }) =>
-    svg(
-      "g",
-      {},
-      svg("rect", { class: "fold", x: from, width: to - from, height }),
-      to - from > 3.5 * canvas.rem &&
-        svg(
-          "text",
-          { x: (from + to) / 2, y: height / 2 - 4, "text-anchor": "middle" },
-          `⋯ ${duration(wait, 1)} ⋯`,
-        ),
-    ),
+  const folds = axis.folds.map(({ from, to }) =>
+    svg("rect", { class: "fold", x: from, width: to - from, height }),
   );
   return svg(
     "svg",

@@ -146,7 +146,7 @@ function drawPods(versions, isRecorded) {
     const drawn = Math.min(total, MOST_PODS);
     const filled = Math.floor((ready * drawn) / total);
     const marks = Array.from({ length: drawn }, (_, index) =>
-      h("i", { class: index < filled && "ready" }),
+      h("i", { class: index < filled ? "ready" : isRecorded && "other" }),
     );
     return h(
       "div",
@@ -159,7 +159,7 @@ function drawPods(versions, isRecorded) {
         h(
           "span",
           { class: "muted" },
-          isRecorded ? `${ready} ready, for a workload of ${total}` : `${ready} of ${total} ready`,
+          isRecorded ? `${ready} ready, in a workload of ${total}` : `${ready} of ${total} ready`,
         ),
       ),
       h("div", {}, ...marks),

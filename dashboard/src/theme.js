@@ -9,7 +9,7 @@ const KEY = "tranche.theme";
 export function themeToggle() {
   const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
   const isDark = () => (recall(KEY) ? recall(KEY) === "dark" : systemIsDark.matches);
-  const toggle = button({ id: "theme", class: "quiet square" }, flip, icon("contrast"));
+  const toggle = button({ id: "theme", class: "quiet square" }, flip, icon("moon"));
 
   function flip() {
     remember(KEY, isDark() ? "light" : "dark");

@@ -9,7 +9,7 @@ import { badge } from "./standing.js";
 const SEVERITIES = {
   Error: { label: "Error", icon: "failed", tone: "red" },
   Warning: { label: "Warning", icon: "warning", tone: "amber" },
-  Info: { label: "Information", icon: "idle", tone: "blue" },
+  Info: { label: "Information", icon: "info", tone: "blue" },
 };
 
 /** @param {(seq: number) => void} onSeek */
@@ -56,10 +56,13 @@ export function timeline(onSeek) {
    * Scrolls only the list, where scrollIntoView would move the page too.
    * @param {HTMLLIElement} entry
    */
-  function reveal(entry) {
+  function reveal(entry, corrections = 3) {
+    if (entry !== selected) return;
     const top = entry.offsetTop - list.scrollTop;
-    if (top >= 0 && top + entry.offsetHeight <= list.clientHeight) return;
-    list.scrollTop = entry.offsetTop - list.clientHeight / 3;
+    if (top < 0 || top + entry.offsetHeight > list.clientHeight)
+      list.scrollTop = entry.offsetTop - list.clientHeight / 3;
+    // The heights of entries out of sight are estimates until they have been painted.
+    if (corrections > 0) requestAnimationFrame(() => reveal(entry, corrections - 1));
   }
 
   showMinor.addEventListener("change", () => {
