@@ -153,6 +153,15 @@ pub fn status(view: &View, policy: &Object) -> ReleasePolicyStatus {
     }
 }
 
+/// What is wrong with a policy, whatever it selects. Each starts with its field.
+pub fn faults(policy: &Object) -> Vec<String> {
+    let faults = [
+        selector(policy).err(),
+        read(policy, &Policy::default()).err(),
+    ];
+    faults.into_iter().flatten().collect()
+}
+
 fn read(policy: &Object, defaults: &Policy) -> Result<Policy, String> {
     let spec = ReleasePolicySpec::deserialize(&policy["spec"]);
     let spec = spec.map_err(|error| format!("spec: {error}"))?;
