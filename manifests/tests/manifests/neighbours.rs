@@ -1,0 +1,139 @@
+//! What follows from the other objects in the files.
+
+use super::*;
+
+const ROUTE: &str = "\
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: { name: web }
+spec:
+  rules: [{ backendRefs: [{ name: web, port: 80 }] }]
+";
+
+#[test]
+fn what_the_files_lack_is_no_finding() {
+    assert_clean(ROLLOUT);
+    assert_clean(edit(
+        ROLLOUT,
+        "gateway: { httpRouteName: web }",
+        "ingress: { name: web, classType: scripted }",
+    ));
+    let needy = format!(
+        "{CANARY}    metrics: [{{ name: a, templateRef: {{ name: a }} }}]\n    alerts: [{{ name: a, providerRef: {{ name: a }} }}]\n  \
+         autoscalerRef: {{ apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, name: web }}\n"
+    );
+    assert_clean(documents(&[&needy, DEPLOYMENT]));
+}
+
+#[test]
+fn two_policies_may_not_select_one_rollout() {
+    let other = edit(POLICY, "checks", "more");
+    assert_eq!(
+        lint(documents(&[ROLLOUT, POLICY, &other])),
+        [
+            "3:1: error: Rollout web: metadata.labels: the ReleasePolicies checks and more both select this rollout; only one may"
+        ]
+    );
+    assert_clean(documents(&[
+        ROLLOUT,
+        POLICY,
+        &edit(&other, "more", "more\n  namespace: elsewhere"),
+    ]));
+}
+
+#[test]
+fn a_workload_belongs_to_its_first_rollout() {
+    let second = edit(ROLLOUT, "name: web", "name: also");
+    let why = "Deployment web already belongs to Rollout web";
+    assert_eq!(
+        lint(documents(&[ROLLOUT, &second, CANARY])),
+        [
+            format!("25:3: error: Rollout also: spec.workloadRef: {why}"),
+            format!("44:3: error: Canary web: spec.targetRef: {why}"),
+        ]
+    );
+}
+
+#[test]
+fn a_route_must_send_requests_to_the_service_even_if_that_is_not_in_the_files() {
+    let at = "17:11: error: Rollout web: spec.strategy.canary.trafficRoutings[0]: no rule of";
+    assert_clean(documents(&[ROLLOUT, ROUTE]));
+    assert_eq!(
+        lint(documents(&[
+            ROLLOUT,
+            &edit(ROUTE, "web, port", "api, port")
+        ])),
+        [format!("{at} HTTPRoute web sends requests to Service web")]
+    );
+    let kind = "apiVersion: networking.istio.io/v1, kind: VirtualService";
+    let meshed = edit(
+        ROLLOUT,
+        "gateway: { httpRouteName: web }",
+        &format!("customNetworkRefs: [{{ {kind}, name: web }}]"),
+    );
+    let route = format!("{{ {kind}, metadata: {{ name: web }}, spec: {{ http: [] }} }}\n");
+    assert_eq!(
+        lint(documents(&[&meshed, &route])),
+        [format!(
+            "{at} VirtualService web sends requests to Service web"
+        )]
+    );
+}
+
+#[test]
+fn a_service_must_select_the_workloads_pods() {
+    let service = "apiVersion: v1\nkind: Service\nmetadata: { name: web }\nspec: { selector: { app: api } }\n";
+    let found = lint(documents(&[ROLLOUT, DEPLOYMENT, service]));
+    assert!(
+        found[0]
+            .ends_with(r#"Service web selects app: "api", which the pods of Deployment web lack"#)
+    );
+}
+
+#[test]
+fn what_a_release_made_is_not_in_its_way() {
+    let taken = "apiVersion: v1\nkind: Service\nmetadata:\n  name: web-canary\n";
+    assert!(lint(documents(&[ROLLOUT, taken]))[0].contains("Service web-canary already exists"));
+    assert_clean(documents(&[
+        ROLLOUT,
+        &format!("{taken}  ownerReferences: [{{ kind: Rollout, name: web }}]\n"),
+    ]));
+}
+
+#[test]
+fn a_metric_must_have_what_its_template_asks_for() {
+    let canary = format!(
+        "{CANARY}    metrics:\n      - {{ name: a, templateRef: {{ name: elsewhere }} }}\n      - {{ name: b, templateRef: {{ name: here }} }}\n"
+    );
+    let template = "apiVersion: flagger.app/v1beta1\nkind: MetricTemplate\nmetadata: { name: here }\n\
+        spec: { provider: { type: prometheus, address: http://p }, query: '{{ variables.job }}' }\n";
+    assert_eq!(
+        lint(documents(&[&canary, template])),
+        [
+            "15:9: error: Canary web: spec.analysis.metrics[1]: the metric b: templateVariables has no job"
+        ]
+    );
+}
+
+#[test]
+fn each_overlay_goes_by_its_own_objects() {
+    let sources = [
+        source("dev/rollout.yaml", ROLLOUT),
+        source("dev/web.yaml", edit(DEPLOYMENT, "10", "2")),
+        source("prod/rollout.yaml", ROLLOUT),
+        source("prod/web.yaml", DEPLOYMENT),
+    ];
+    let found = json!(tranche_manifests::plan(&sources, &options(), None));
+    assert_eq!(
+        [0, 1].map(|index| &found["plans"][index]["replicas"]),
+        [2, 10]
+    );
+    assert_eq!(
+        (&found["warnings"], &found["errors"]),
+        (&json!(1), &json!(0))
+    );
+    assert_eq!(
+        found["findings"][0]["message"],
+        "is also at dev/rollout.yaml:1; the last one applied wins"
+    );
+}
