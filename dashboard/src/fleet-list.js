@@ -6,6 +6,10 @@ import { drawEntry } from "./fleet-entry.js";
 import { number } from "./format.js";
 import { knownStanding, STANDING_ORDER, STANDINGS } from "./standing.js";
 
+/** Laying out hundreds of entries at once would delay the key that brought them back. */
+const REVEAL_BATCH = 120;
+const REVEAL_PAUSE_MS = 120;
+
 /**
  * @typedef {object} Entry
  * @property {HTMLAnchorElement} link
@@ -26,6 +30,13 @@ function section(title, layout) {
   const element = h("section", { hidden: true }, h("h2", {}, title, " ", count), grid);
   /** @type {Entry[]} */
   const entries = [];
+  let nextBatch = 0;
+
+  /** @param {HTMLElement[]} links */
+  function reveal(links) {
+    for (const link of links.splice(0, REVEAL_BATCH)) link.hidden = false;
+    if (links.length > 0) nextBatch = setTimeout(reveal, REVEAL_PAUSE_MS, links);
+  }
 
   /** @param {Entry} entry */
   function placeOf({ order }) {
@@ -57,9 +68,16 @@ function section(title, layout) {
     /** @param {(entry: Entry) => boolean} isShown */
     filter(isShown) {
       let shown = 0;
+      /** @type {HTMLElement[]} */
+      const returning = [];
       for (const entry of entries) {
-        if (!entry.link.toggleAttribute("hidden", !isShown(entry))) shown += 1;
+        const isWanted = isShown(entry);
+        if (isWanted) shown += 1;
+        if (isWanted && entry.link.hidden) returning.push(entry.link);
+        else entry.link.toggleAttribute("hidden", !isWanted);
       }
+      clearTimeout(nextBatch);
+      reveal(returning);
       setText(count, number(shown));
       element.toggleAttribute("hidden", shown === 0);
       return shown;
