@@ -11,7 +11,10 @@ use jiff::SignedDuration;
 use tranche_cluster::{Kind, apis};
 use tranche_domain::{Policy, Weight};
 
-use crate::commands::StoreCommand;
+use crate::commands::{
+    DashboardArgs, HistoryArgs, LintArgs, PlanArgs, ReplayArgs, StatusArgs, StoreCommand, WaitArgs,
+    WhyArgs,
+};
 use crate::flagger_flags::FlaggerFlags;
 use crate::gates;
 use crate::log_flags::LogFlags;
@@ -26,7 +29,7 @@ pub struct Cli {
     pub command: Command,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Options shared with kubectl")]
 pub struct Global {
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, then the pod's own account]
@@ -38,7 +41,7 @@ pub struct Global {
     /// The namespace [default: the context's]
     #[arg(short, long, global = true, value_parser = object_name)]
     pub namespace: Option<String>,
-    /// List across all namespaces
+    /// Across all namespaces
     #[arg(short = 'A', long, global = true)]
     pub all_namespaces: bool,
     /// Print data instead of text
@@ -46,10 +49,28 @@ pub struct Global {
     pub output: Option<Format>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+impl Global {
+    /// Those that take another command to the same cluster and this namespace, quoted for a shell.
+    pub fn flags(&self, namespace: &str) -> String {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
+        let given = [
+            ("-n", Some(namespace)),
+            ("--context", self.context.as_deref()),
+            ("--kubeconfig", kubeconfig.as_deref()),
+        ];
+        let words = given
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag, value?]));
+        shlex::try_join(words.flatten()).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     Json,
     Yaml,
+    /// Only for history
+    Csv,
 }
 
 #[derive(Subcommand)]
@@ -74,8 +95,22 @@ pub enum Command {
     Resume(SteerArgs),
     /// Give a held workload its stable template back
     Undo(SteerArgs),
-    /// Print a rollout's audit trail
+    /// Wait for a release. Exits 0 released, 1 failed or aborted, 2 usage or connection, 3 timed out, 4 superseded
+    Wait(WaitArgs),
+    /// Print the audit trail of a rollout, a namespace or the cluster
     History(HistoryArgs),
+    /// Say what a release waits for, or why it failed, and what would move it
+    Why(WhyArgs),
+    /// Show a rollout as it was at a past event or time
+    Replay(ReplayArgs),
+    /// Say what manifests would do, step by step. It needs no cluster
+    Plan(PlanArgs),
+    /// Say what is wrong with manifests. It needs no cluster
+    Lint(LintArgs),
+    /// Serve the web view on this machine, with your own credentials
+    Dashboard(DashboardArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Verify, back up, restore or recover the event log
     #[command(subcommand)]
     Store(StoreCommand),
@@ -123,15 +158,6 @@ pub struct RunArgs {
 }
 
 #[derive(Args)]
-pub struct StatusArgs {
-    /// NAME, rollout/NAME or canary/NAME
-    pub name: Name,
-    /// Print it again whenever it changes
-    #[arg(short, long)]
-    pub watch: bool,
-}
-
-#[derive(Args)]
 pub struct SteerArgs {
     /// NAME, rollout/NAME or canary/NAME
     pub name: Name,
@@ -153,16 +179,6 @@ pub struct ApproveArgs {
     /// Refuse unless this step is the paused one
     #[arg(long)]
     pub step: Option<u16>,
-}
-
-#[derive(Args)]
-pub struct HistoryArgs {
-    /// NAME, rollout/NAME, canary/NAME, trafficrouting/NAME, or deployment/NAME for one driven by annotation
-    #[arg(value_parser = stream)]
-    pub name: Name,
-    /// Read a stopped daemon's log instead of asking the running one
-    #[arg(long, value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
 }
 
 /// A Rollout or a Canary. For `history`, anything that has a stream in the log.
@@ -222,7 +238,7 @@ impl fmt::Display for Name {
     }
 }
 
-fn stream(text: &str) -> Result<Name, String> {
+pub fn stream(text: &str) -> Result<Name, String> {
     let (kind, name) = match text.split_once('/') {
         Some(("deployment" | "deployments" | "deploy", name)) => (Kind::Deployment, name),
         Some(("trafficrouting" | "trafficroutings", name)) => (Kind::TrafficRouting, name),
@@ -235,7 +251,7 @@ fn stream(text: &str) -> Result<Name, String> {
 }
 
 /// Names become parts of URLs, so anything that Kubernetes would not allow stops here.
-fn object_name(text: &str) -> Result<String, String> {
+pub fn object_name(text: &str) -> Result<String, String> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     if text.starts_with(plain) && text.chars().all(|c| plain(c) || c == '-' || c == '.') {
         Ok(text.to_owned())
@@ -250,7 +266,7 @@ fn percent(text: &str) -> Result<Weight, String> {
     percent.ok_or_else(|| "expected a number from 0 to 100".into())
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text.parse::<SignedDuration>().ok();
     let positive = parsed.and_then(|duration| Duration::try_from(duration).ok());
     positive.ok_or_else(|| "expected a duration such as 30s or 2m".into())

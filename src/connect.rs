@@ -5,9 +5,10 @@ use std::fmt;
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::{Api, Client, Config};
 use rustls::crypto::CryptoProvider;
 
 use crate::cli::Global;
@@ -70,7 +71,21 @@ pub async fn config(global: &Global) -> Result<Config> {
 }
 
 pub async fn client(global: &Global) -> Result<Client> {
-    Client::try_from(config(global).await?).context(UsageOrConnection("cannot use the kubeconfig"))
+    client_of(config(global).await?)
+}
+
+pub fn client_of(config: Config) -> Result<Client> {
+    Client::try_from(config).context(UsageOrConnection("cannot use the kubeconfig"))
+}
+
+pub async fn who_am_i(client: &Client) -> Result<String> {
+    let api = Api::<SelfSubjectReview>::all(client.clone());
+    let review = api
+        .create(&PostParams::default(), &Default::default())
+        .await;
+    let review = review.context("cannot reach the API server")?;
+    let user = review.status.and_then(|status| status.user_info?.username);
+    user.context("the API server does not say who we are")
 }
 
 /// A client, with no credentials, for a daemon that runs outside the cluster.

@@ -94,6 +94,7 @@ impl FlaggerFlags {
             notifier: teams.or(slack),
             event_webhook: given(&self.event_webhook),
             cluster_name: given(&self.cluster_name),
+            ..Settings::default()
         }
     }
 }

@@ -1,8 +1,11 @@
 //! The daemon's flags for its log.
 
 use clap::Args;
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Timestamp};
+use tranche_cluster::names;
 use tranche_store::Limits;
+
+use crate::when::age;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Options for the log")]
@@ -13,6 +16,9 @@ pub struct LogFlags {
     /// Remove the oldest events once the sealed ones take more than this, such as 1Gi [default: keep them]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     retain_size: Option<u64>,
+    /// Annotations of a workload that each release records, besides those of audit.tranche.dev/
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', value_parser = annotation)]
+    pub record_annotations: Vec<String>,
     /// Go on with a log that contradicts this published digest, and record that
     #[arg(long, value_name = "DIGEST")]
     pub accept_rewritten_log: Option<String>,
@@ -31,11 +37,12 @@ impl LogFlags {
     }
 }
 
-fn age(text: &str) -> Result<SignedDuration, String> {
-    let span = text.parse::<Span>().ok();
-    let age = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    let positive = age.filter(SignedDuration::is_positive);
-    positive.ok_or_else(|| "expected an age such as 72h or 400d".into())
+fn annotation(key: &str) -> Result<String, String> {
+    match key {
+        names::LAST_APPLIED => Err("that one holds the environment's values".into()),
+        _ if key.contains(['*', '=', ' ']) => Err("expected whole keys, between commas".into()),
+        _ => Ok(key.to_owned()),
+    }
 }
 
 /// A unit is demanded, since a bare number of bytes would remove nearly everything.

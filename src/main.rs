@@ -9,25 +9,29 @@ mod flagger_flags;
 mod gates;
 mod log_flags;
 mod output;
+mod paint;
 mod ticket;
 mod trail;
+mod when;
 
 use std::io::ErrorKind;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::bail;
+use clap::{CommandFactory, FromArgMatches};
 use tranche_cluster::command::CommandVerb;
 
-use crate::cli::{Cli, Command};
+use crate::cli::{Cli, Command, Format};
 use crate::connect::UsageOrConnection;
 
 fn main() -> ExitCode {
     // An error only says that a provider is installed already.
     let _ = connect::crypto().install_default();
     tranche_store::silence_caught_panics();
-    let cli = Cli::parse();
-    let Err(error) = actix::System::new().block_on(run(cli)) else {
-        return ExitCode::SUCCESS;
+    let error = match actix::System::new().block_on(run(parse())) {
+        Ok(code) => return code,
+        Err(error) => error,
     };
     let io_error = match error.downcast_ref() {
         Some(tranche_store::Error::ExportIo {
@@ -39,7 +43,7 @@ fn main() -> ExitCode {
     if io_error.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    eprintln!("tranche: {}", output::printable(&output::explain(&error)));
+    let _ = output::aside(&format!("tranche: {}", output::explain(&error)));
     ExitCode::from(if UsageOrConnection::caused(&error) {
         2
     } else {
@@ -47,8 +51,27 @@ fn main() -> ExitCode {
     })
 }
 
-async fn run(Cli { global, command }: Cli) -> anyhow::Result<()> {
-    match command {
+/// kubectl runs it as a plugin if it is also named `kubectl-tranche`.
+fn parse() -> Cli {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem() == Some("kubectl-tranche".as_ref());
+    let name = if is_plugin {
+        "kubectl tranche"
+    } else {
+        "tranche"
+    };
+    let matches = Cli::command().bin_name(name).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+async fn run(Cli { global, command }: Cli) -> anyhow::Result<ExitCode> {
+    if global.output == Some(Format::Csv) && !matches!(command, Command::History(_)) {
+        bail!(UsageOrConnection("only history prints CSV; use -o json"));
+    }
+    let done = match command {
+        Command::Wait(args) => return commands::wait(&global, args).await,
+        Command::Plan(args) => return commands::plan(&global, args),
+        Command::Lint(args) => return commands::lint(&global, args),
         Command::Run(args) => daemon::run(&global, *args).await,
         Command::RunScript => Ok(tranche_routing::lua::serve()?),
         Command::List => commands::list(&global).await,
@@ -62,5 +85,14 @@ async fn run(Cli { global, command }: Cli) -> anyhow::Result<()> {
         Command::Undo(args) => commands::steer(&global, CommandVerb::Undo, args).await,
         Command::History(args) => commands::history(&global, args).await,
         Command::Store(command) => commands::store(&global, command).await,
-    }
+        Command::Why(args) => commands::why(&global, args).await,
+        Command::Replay(args) => commands::replay(&global, args).await,
+        Command::Dashboard(args) => commands::dashboard(&global, args).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tranche", &mut script);
+            output::text(&String::from_utf8_lossy(&script))
+        }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }

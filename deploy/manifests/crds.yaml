@@ -665,6 +665,10 @@ spec:
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  outcome:
+                    description: The ending that it takes, or took.
+                    nullable: true
+                    type: string
                   pausedUntil:
                     description: >-
                       Time is a wrapper around time.Time which supports correct marshaling to YAML
@@ -677,18 +681,66 @@ spec:
                     description: The ReleasePolicy in force.
                     nullable: true
                     type: string
+                  readyStablePods:
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   release:
                     description: The number of the running or last release.
                     format: uint32
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  revision:
+                    description: The revision of that release.
+                    nullable: true
+                    type: string
+                  stablePods:
+                    description: The old version's pods, during a release's steps.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  standing:
+                    description: >-
+                      Failed, Blocked, AwaitingApproval, Doubtful, Paused, Progressing, Released or
+                      Idle.
+                    nullable: true
+                    type: string
                   weight:
                     default: 0
                     description: The new version's share of requests, in percent.
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  workload:
+                    description: >-
+                      The workload that this status describes. Compare it with the live one before
+                      trusting it.
+                    nullable: true
+                    properties:
+                      fate:
+                        description: "What has become of its template: Pending, Releasing, Released, Rejected, Reverted or Unmanaged."
+                        nullable: true
+                        type: string
+                      generation:
+                        format: int64
+                        type: integer
+                      revision:
+                        description: The revision of its template.
+                        type: string
+                      stableRevision:
+                        description: The revision that serves.
+                        nullable: true
+                        type: string
+                      uid:
+                        type: string
+                    required:
+                    - generation
+                    - revision
+                    - uid
+                    type: object
                 type: object
             required:
             - currentStepIndex
@@ -1105,6 +1157,10 @@ spec:
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  outcome:
+                    description: The ending that it takes, or took.
+                    nullable: true
+                    type: string
                   pausedUntil:
                     description: >-
                       Time is a wrapper around time.Time which supports correct marshaling to YAML
@@ -1117,18 +1173,66 @@ spec:
                     description: The ReleasePolicy in force.
                     nullable: true
                     type: string
+                  readyStablePods:
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   release:
                     description: The number of the running or last release.
                     format: uint32
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  revision:
+                    description: The revision of that release.
+                    nullable: true
+                    type: string
+                  stablePods:
+                    description: The old version's pods, during a release's steps.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  standing:
+                    description: >-
+                      Failed, Blocked, AwaitingApproval, Doubtful, Paused, Progressing, Released or
+                      Idle.
+                    nullable: true
+                    type: string
                   weight:
                     default: 0
                     description: The new version's share of requests, in percent.
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  workload:
+                    description: >-
+                      The workload that this status describes. Compare it with the live one before
+                      trusting it.
+                    nullable: true
+                    properties:
+                      fate:
+                        description: "What has become of its template: Pending, Releasing, Released, Rejected, Reverted or Unmanaged."
+                        nullable: true
+                        type: string
+                      generation:
+                        format: int64
+                        type: integer
+                      revision:
+                        description: The revision of its template.
+                        type: string
+                      stableRevision:
+                        description: The revision that serves.
+                        nullable: true
+                        type: string
+                      uid:
+                        type: string
+                    required:
+                    - generation
+                    - revision
+                    - uid
+                    type: object
                 type: object
             type: object
         required:
@@ -3287,6 +3391,8 @@ spec:
                     type: integer
                   observedGeneration:
                     type: integer
+                  outcome:
+                    type: string
                   pausedUntil:
                     format: date-time
                     type: string
@@ -3294,16 +3400,35 @@ spec:
                     type: string
                   readyNewPods:
                     type: integer
+                  readyStablePods:
+                    type: integer
                   release:
                     type: integer
                   revision:
                     type: string
                   router:
                     type: string
+                  stablePods:
+                    type: integer
+                  standing:
+                    type: string
                   step:
                     type: integer
                   weight:
                     type: integer
+                  workload:
+                    properties:
+                      fate:
+                        type: string
+                      generation:
+                        type: integer
+                      revision:
+                        type: string
+                      stableRevision:
+                        type: string
+                      uid:
+                        type: string
+                    type: object
                 type: object
             type: object
         type: object

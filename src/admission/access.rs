@@ -8,7 +8,7 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tranche_cluster::Kind;
 
-/// The inner error is the refusal, in words for the user.
+/// An empty namespace or name stands for all. The inner error is the refusal, in words for the user.
 pub async fn check(
     client: &Client,
     user: &UserInfo,
@@ -18,8 +18,13 @@ pub async fn check(
     name: &str,
 ) -> kube::Result<Result<(), String>> {
     let resource = kind.resource();
+    let place = match (namespace, name) {
+        ("", _) => "in all namespaces".to_owned(),
+        (_, "") => format!("in namespace {namespace}"),
+        _ => format!("{name} in namespace {namespace}"),
+    };
     let refusal = format!(
-        "user {} may not {verb} {}.{} {name} in namespace {namespace}",
+        "user {} may not {verb} {}.{} {place}",
         user.username.as_deref().unwrap_or_default(),
         resource.plural,
         resource.group,

@@ -1,38 +1,68 @@
-//! The commands for people and scripts. All but `history` and `store` need only the API server.
+//! The commands for people and scripts.
 
+mod dashboard;
+mod facts;
 mod history;
+mod list;
+mod manifests;
 mod pass;
-mod show;
+mod replay;
+mod source;
+mod status;
 mod steer;
 mod store;
 mod summary;
+mod wait;
+mod why;
+
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use futures::future::join_all;
+use futures::{Stream, StreamExt};
 use kube::api::DynamicObject;
+use kube::runtime::watcher::watch_object;
 use kube::{Api, Client};
 use serde_json::json;
 use tranche_cluster::{Kind, Object};
 
-pub use self::history::history;
-pub use self::show::{list, status};
+pub use self::dashboard::{DashboardArgs, dashboard};
+pub use self::history::{HistoryArgs, history};
+pub use self::list::list;
+pub use self::manifests::{LintArgs, PlanArgs, lint, plan};
+pub use self::replay::{ReplayArgs, replay};
+pub use self::status::{StatusArgs, status};
 pub use self::steer::{approve, steer};
 pub use self::store::{StoreCommand, store};
+pub use self::wait::{WaitArgs, wait};
+pub use self::why::{WhyArgs, why};
 use crate::cli::{Global, Name};
 use crate::connect::UsageOrConnection;
+
+const AFTER_A_FAILED_WATCH: Duration = Duration::from_secs(2);
 
 fn api(client: &Client, kind: Kind) -> Api<DynamicObject> {
     Api::default_namespaced_with(client.clone(), &kind.resource())
 }
 
+fn untyped(object: DynamicObject) -> Object {
+    json!(object).into()
+}
+
+async fn read(client: &Client, kind: Kind, name: &str) -> Result<Option<Object>> {
+    let found = api(client, kind).get_opt(name).await;
+    let lower = kind.to_string().to_lowercase();
+    let found = found.with_context(|| format!("cannot read {lower}/{name}"))?;
+    Ok(found.map(untyped))
+}
+
+async fn find(client: &Client, name: &Name) -> Result<Option<(Kind, Object)>> {
+    the_one(name, async |kind| read(client, kind, &name.name).await).await
+}
+
 async fn get(client: &Client, name: &Name) -> Result<(Kind, Object)> {
     let namespace = client.default_namespace();
-    let look_up = async |kind| {
-        let found = api(client, kind).get_opt(&name.name).await;
-        let found = found.with_context(|| format!("cannot read {}", name.of(kind)))?;
-        Ok(found.map(|found| Object::from(json!(found))))
-    };
-    let found = the_one(name, look_up).await?;
-    found.with_context(|| {
+    find(client, name).await?.with_context(|| {
         let kinds = name.kinds().into_iter();
         let mut all = kinds.map(|kind| name.of(kind).to_string());
         let first = format!(
@@ -43,14 +73,29 @@ async fn get(client: &Client, name: &Name) -> Result<(Kind, Object)> {
     })
 }
 
+/// An object whenever it changes. Whoever may get it, but not watch it, has it polled.
+fn changes(api: Api<DynamicObject>, name: String) -> impl Stream<Item = Result<Option<Object>>> {
+    watch_object(api.clone(), &name).then(move |change| {
+        let (api, name) = (api.clone(), name.clone());
+        async move {
+            if change.is_err() {
+                tokio::time::sleep(AFTER_A_FAILED_WATCH).await;
+                return Ok(api.get_opt(&name).await?.map(untyped));
+            }
+            Ok(change?.map(untyped))
+        }
+    })
+}
+
 /// What a name means. A kind that its user may not read does not count, if the other has the name.
 async fn the_one<T>(
     name: &Name,
     look_up: impl AsyncFn(Kind) -> Result<Option<T>>,
 ) -> Result<Option<(Kind, T)>> {
-    let (mut found, mut failure) = (Vec::new(), None);
-    for (index, kind) in name.kinds().into_iter().enumerate() {
-        match look_up(kind).await {
+    let (mut found, mut failure, kinds) = (Vec::new(), None, name.kinds());
+    let answers = join_all(kinds.iter().map(|kind| look_up(*kind))).await;
+    for (index, (kind, answer)) in kinds.into_iter().zip(answers).enumerate() {
+        match answer {
             Ok(one) => found.extend(one.map(|one| (kind, one))),
             Err(error) if refusal(&error).is_none() => return Err(error),
             // Whoever may read only Rollouts is told of a missing one just that.
@@ -66,12 +111,16 @@ async fn the_one<T>(
     }
 }
 
-/// The status by which a server says that a kind is forbidden, or unknown to it.
-fn refusal(error: &anyhow::Error) -> Option<u16> {
+fn status_code(error: &anyhow::Error) -> Option<u16> {
     match error.downcast_ref() {
-        Some(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Some(status.code),
+        Some(kube::Error::Api(status)) => Some(status.code),
         _ => None,
     }
+}
+
+/// The status by which a server says that a kind is forbidden, or unknown to it.
+fn refusal(error: &anyhow::Error) -> Option<u16> {
+    status_code(error).filter(|code| [403, 404].contains(code))
 }
 
 fn one_namespace(global: &Global) -> Result<()> {

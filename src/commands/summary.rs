@@ -1,14 +1,14 @@
-//! Where a rollout stands, as `list` and `status` print it. Programs read this: only add fields.
+//! Where a rollout stands, as `list`, `status` and the dashboard show it. Programs read this: only add fields.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tranche_cluster::flagger::{self, Canary};
-use tranche_cluster::kruise::status_api::RolloutStatus;
-use tranche_cluster::{Cache, Kind, Object, Settings, json, kruise};
-use tranche_domain::{Pause, Plan};
+use tranche_cluster::kruise::status_api::{RolloutStatus, TrancheStatus};
+use tranche_cluster::{Cache, Kind, Object, Settings, json, kruise, status};
+use tranche_domain::{Pause, Plan, Standing, Step};
 
-#[derive(PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub kind: &'static str,
@@ -28,15 +28,24 @@ pub struct Summary {
     pub ready_new_pods: i32,
     pub paused_until: Option<Timestamp>,
     pub steps: Vec<StepSummary>,
+    pub standing: Standing,
+    /// Absent but during a release's steps.
+    pub stable_pods: Option<u32>,
+    pub ready_stable_pods: Option<u32>,
+    pub failed_checks: u32,
+    pub changed_at: Option<Timestamp>,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StepSummary {
     pub replicas: String,
     pub weight: Option<u32>,
     /// Absent if the step waits for approval.
     pub pause_seconds: Option<u32>,
+    /// Its pause and its checks take so long at least.
+    #[serde(skip)]
+    pub least_seconds: i64,
 }
 
 impl Summary {
@@ -51,15 +60,7 @@ impl Summary {
         let (ours, target) = (&canary.0["status"]["tranche"], &canary.spec()["targetRef"]);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let phase = text(&canary.0["status"]["phase"]);
-        let router = ours["router"]
-            .as_str()
-            .unwrap_or(Settings::ROUTER)
-            .to_owned();
-        let empty = Cache::with(Settings {
-            router,
-            ..Settings::default()
-        });
-        let plan = flagger::plan(canary, &empty.reader().view(), flagger::default_policy());
+        let shared = TrancheStatus::deserialize(ours).unwrap_or_default();
         let number = |field: &str| i32::deserialize(&ours[field]).unwrap_or(0);
         Summary {
             kind: "Canary",
@@ -83,7 +84,15 @@ impl Summary {
             new_pods: number("newPods"),
             ready_new_pods: number("readyNewPods"),
             paused_until: Deserialize::deserialize(&ours["pausedUntil"]).ok(),
-            steps: plan.iter().flat_map(steps).collect(),
+            steps: plan(Kind::Canary, &canary.0)
+                .iter()
+                .flat_map(steps)
+                .collect(),
+            standing: shared.standing.unwrap_or_default(),
+            stable_pods: shared.stable_pods,
+            ready_stable_pods: shared.ready_stable_pods,
+            failed_checks: shared.failed_checks,
+            changed_at: Deserialize::deserialize(&canary.0["status"]["lastTransitionTime"]).ok(),
             phase,
         }
     }
@@ -114,7 +123,16 @@ impl Summary {
             new_pods: in_steps.map_or(0, |canary| canary.canary_replicas),
             ready_new_pods: in_steps.map_or(0, |canary| canary.canary_ready_replicas),
             paused_until: ours.paused_until.map(|time| time.0),
-            steps: kruise::plan(rollout).iter().flat_map(steps).collect(),
+            steps: plan(Kind::Rollout, rollout)
+                .iter()
+                .flat_map(steps)
+                .collect(),
+            standing: ours.standing.unwrap_or_default(),
+            stable_pods: ours.stable_pods,
+            ready_stable_pods: ours.ready_stable_pods,
+            failed_checks: ours.failed_checks,
+            changed_at: (of_style.as_ref())
+                .and_then(|c| Some(c.steps.last_update_time.as_ref()?.0)),
             phase: status.phase,
             message: status.message,
             step_state: status.current_step_state,
@@ -131,8 +149,29 @@ impl Summary {
     }
 }
 
-fn steps(plan: &Plan) -> impl Iterator<Item = StepSummary> {
-    (1..).zip(&plan.steps).map(|(number, step)| StepSummary {
+/// As far as the object tells: of its policy, status has only a running release's.
+pub fn plan(kind: Kind, object: &Object) -> Option<Plan> {
+    let checkpoint = status::checkpoint(object).ok().flatten();
+    let mut plan = match kind {
+        Kind::Canary => {
+            let router = object["status"]["tranche"]["router"].as_str();
+            let empty = Cache::with(Settings {
+                router: router.unwrap_or(Settings::ROUTER).to_owned(),
+                ..Settings::default()
+            });
+            let (canary, policy) = (Canary(object.clone()), flagger::default_policy());
+            flagger::plan(&canary, &empty.reader().view(), policy).ok()?
+        }
+        _ => kruise::plan(object).ok()?,
+    };
+    if let Some(policy) = checkpoint.and_then(|at| at.policy) {
+        plan.policy = policy;
+    }
+    Some(plan.with_checks())
+}
+
+pub fn steps(plan: &Plan) -> Vec<StepSummary> {
+    let summary = |(number, step): (usize, &Step)| StepSummary {
         replicas: step.replicas.to_string(),
         weight: plan
             .traffic_at(number)
@@ -142,5 +181,7 @@ fn steps(plan: &Plan) -> impl Iterator<Item = StepSummary> {
             Pause::Seconds(seconds) => Some(seconds),
             Pause::UntilApproved => None,
         },
-    })
+        least_seconds: plan.least_seconds(step).into(),
+    };
+    (1..).zip(&plan.steps).map(summary).collect()
 }

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc::{Sender, channel};
 use tracing::{info, warn};
 
-use super::audit::ticket_holder;
+use super::audit::{JSON_LINES, ticket_holder};
 use super::server::{Shared, failure, starting};
 use crate::admission::access;
 use crate::output::explain;
@@ -60,9 +60,7 @@ pub async fn export(shared: Data<Shared>, request: HttpRequest) -> HttpResponse 
         return failure(StatusCode::SERVICE_UNAVAILABLE, &error.to_string());
     }
     let body = stream::poll_fn(move |context| queue.poll_recv(context)).map(io::Result::Ok);
-    HttpResponse::Ok()
-        .content_type("application/jsonl")
-        .streaming(body)
+    HttpResponse::Ok().content_type(JSON_LINES).streaming(body)
 }
 
 struct Pipe {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
 use kube::core::ApiResource;
@@ -12,6 +13,7 @@ use kube::runtime::wait::await_condition;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
+use tracing::warn;
 use tranche_cluster::{Backoff, names};
 use uuid::Uuid;
 
@@ -85,4 +87,29 @@ pub async fn apply_crds(client: &Client, place: &Place, identity: &Identity) -> 
             .with_context(|| format!("the CRD {name} was not established"))??;
     }
     Ok(())
+}
+
+/// Without it only an admin can read a history, which is no reason not to run.
+pub async fn let_users_ask_for_tickets(client: &Client) {
+    let (group, name) = ("rbac.authorization.k8s.io", "tranche-tickets");
+    let rule =
+        json!({"apiGroups": ["tranche.dev"], "resources": ["accesstickets"], "verbs": ["create"]});
+    let binding = json!({
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
+        "subjects": [{"apiGroup": group, "kind": "Group", "name": "system:authenticated"}],
+    });
+    for (resource, data) in [
+        (
+            ApiResource::erase::<ClusterRole>(&()),
+            json!({"rules": [rule]}),
+        ),
+        (ApiResource::erase::<ClusterRoleBinding>(&()), binding),
+    ] {
+        let object = Patch::Apply(DynamicObject::new(name, &resource).data(data));
+        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        let params = PatchParams::apply(names::FIELD_MANAGER).force();
+        if let Err(error) = api.patch(name, &params, &object).await {
+            return warn!(%error, "only admins can read the audit trail: cannot apply {} {name}", resource.kind);
+        }
+    }
 }

@@ -20,20 +20,18 @@ use std::sync::{Arc, OnceLock};
 use actix::Actor;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::api::PostParams;
-use kube::{Api, Client};
 use tokio::process::Command;
 use tokio::sync::mpsc::unbounded_channel;
 use tracing::info;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 use tranche_analysis::Instruments;
-use tranche_cluster::{Cache, Writer, names};
+use tranche_cluster::{Cache, Settings, Writer, names};
 use tranche_outbound::Outbound;
 use tranche_rollout::{Announcer, Meters, Registry, Services};
 use tranche_store::{Log, Options};
 
+pub use self::audit::JSON_LINES;
 pub use self::backup::ROUTE as BACKUP_ROUTE;
 use self::digests::Digests;
 use self::health::Health;
@@ -53,13 +51,16 @@ pub async fn run(global: &Global, args: RunArgs) -> Result<()> {
     }
     start_logging(args.log_level);
     let client = connect::client(global).await?;
-    let controller = who_am_i(&client).await?;
+    let controller = connect::who_am_i(&client).await?;
     let (listener, place) = listen(&args, &controller)?;
     let identity = tls::Identity::generate(&place.host())?;
     let shared = Arc::new(Shared {
         admission: Admission {
             client: client.clone(),
-            cache: Cache::with(args.flagger.settings()),
+            cache: Cache::with(Settings {
+                recorded_annotations: args.log.record_annotations.clone(),
+                ..args.flagger.settings()
+            }),
             signer: Signer::generate()?,
             address: place.address(&identity),
             controller,
@@ -107,6 +108,7 @@ async fn serve(
     conversion::register(client, place, identity).await?;
     if args.local {
         local::apply_crds(client, place, identity).await?;
+        local::let_users_ask_for_tickets(client).await;
     }
     tranche_cluster::watch(client, cache, &script_namespaces(args, place)).await;
     let health = shared.health.get_or_init(|| Health::new(log.clone()));
@@ -194,16 +196,6 @@ fn listen(args: &RunArgs, controller: &str) -> Result<(TcpListener, Place)> {
         None => Place::Local(listener.local_addr()?),
     };
     Ok((listener, place))
-}
-
-async fn who_am_i(client: &Client) -> Result<String> {
-    let api = Api::<SelfSubjectReview>::all(client.clone());
-    let review = api
-        .create(&PostParams::default(), &Default::default())
-        .await;
-    let review = review.context("cannot reach the API server")?;
-    let user = review.status.and_then(|status| status.user_info?.username);
-    user.context("the API server does not say who we are")
 }
 
 fn start_logging(level: tracing::Level) {

@@ -44,7 +44,7 @@ pub fn start(listener: TcpListener, identity: &tls::Identity, shared: Arc<Shared
             .route(local::PROBE_PATH, web::post().to(probe))
             .route("/admit/{hook}", web::post().to(admit))
             .route("/admit/{hook}/{secret}", web::post().to(admit_with_secret))
-            .route(audit::HISTORY_ROUTE, web::get().to(audit::history))
+            .configure(audit::routes)
             .route(backup::ROUTE, web::get().to(backup::export))
     };
     let server = HttpServer::new(app)

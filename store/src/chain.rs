@@ -32,6 +32,10 @@ pub fn verify(line: &[u8], previous_hash: &str) -> Result<Envelope, String> {
     if sha256_hex(&[content, previous_hash.as_bytes(), LINE_END]) != hash {
         return Err("the hash does not match the event and the one before it".into());
     }
+    decode(line)
+}
+
+pub fn decode(line: &[u8]) -> Result<Envelope, String> {
     serde_json::from_slice(line).map_err(|error| format!("the event is not an envelope: {error}"))
 }
 

@@ -1,6 +1,7 @@
 //! A file of sealed events: zstd frames of their lines, by stream and `seq`, and then an index of
 //! the frames, which `zstd -dc` skips. It is never changed.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -101,6 +102,32 @@ impl Chunk {
         Ok(records)
     }
 
+    /// Its events of these streams, in the order of the log.
+    pub fn read_streams(
+        &self,
+        dir: &Path,
+        streams: &BTreeSet<String>,
+    ) -> Result<Vec<Record>, Error> {
+        let (mut file, frames) = Opened::new(self, dir)?;
+        let mut records = Vec::new();
+        for (index, frame) in frames.iter().enumerate() {
+            let mut wanted = streams.range::<String, _>(&frame.stream..).peekable();
+            let may_hold = |stream: &&String| {
+                (frames.get(index + 1)).is_none_or(|next| **stream <= next.stream)
+            };
+            if !wanted.peek().is_some_and(may_hold) {
+                continue;
+            }
+            let text = file.unpack(frame)?;
+            let lines: Vec<_> = text.lines().collect();
+            for stream in wanted.take_while(may_hold) {
+                file.collect(&lines, (stream, 0), &mut records)?;
+            }
+        }
+        records.sort_unstable_by_key(|record| record.position);
+        Ok(records)
+    }
+
     /// Its events of one stream, from `seq` on.
     pub fn read_stream(&self, dir: &Path, stream: &str, seq: u64) -> Result<Vec<Record>, Error> {
         let (mut file, frames) = Opened::new(self, dir)?;
@@ -111,16 +138,7 @@ impl Chunk {
         for frame in candidates.take_while(|frame| frame.stream.as_str() <= stream) {
             let text = file.unpack(frame)?;
             let lines: Vec<_> = text.lines().collect();
-            let start = lines.partition_point(|line| {
-                Record::parse(line.as_bytes()).is_some_and(|record| record.key() < (stream, seq))
-            });
-            for line in &lines[start..] {
-                let record = file.record(line)?;
-                if record.stream != stream {
-                    break;
-                }
-                records.push(record);
-            }
+            file.collect(&lines, (stream, seq), &mut records)?;
         }
         Ok(records)
     }
@@ -234,6 +252,26 @@ impl<'a> Opened<'a> {
             );
             Error::broken(&frame.stream, frame.seq, reason)
         })
+    }
+
+    /// Adds those of a frame's lines that are of this stream, from this `seq` on.
+    fn collect(
+        &self,
+        lines: &[&str],
+        from: (&str, u64),
+        records: &mut Vec<Record>,
+    ) -> Result<(), Error> {
+        let start = lines.partition_point(|line| {
+            Record::parse(line.as_bytes()).is_some_and(|record| record.key() < from)
+        });
+        for line in &lines[start..] {
+            let record = self.record(line)?;
+            if record.stream != from.0 {
+                break;
+            }
+            records.push(record);
+        }
+        Ok(())
     }
 
     fn record(&self, line: &str) -> Result<Record, Error> {

@@ -1,6 +1,7 @@
 //! The log's records in sled. No sled type, error or panic gets past this module.
 
 use std::fs::{File, TryLockError};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 use std::thread;
@@ -280,6 +281,18 @@ impl Database {
                 "the event, or a part of it, is missing",
             )),
         }
+    }
+
+    /// The stream of each event at these positions that is not sealed.
+    pub fn streams_at(&self, positions: RangeInclusive<u64>) -> Result<Vec<(u64, String)>, Error> {
+        let range = keys::position(*positions.start())..=keys::position(*positions.end());
+        let entries: Vec<_> = self.read(|tree| tree.range(range).collect())?;
+        let streams = entries.iter().map(|(key, address)| {
+            let (stream, _) = keys::addressed(address)?;
+            Some((keys::trailing_position(key)?, stream.to_owned()))
+        });
+        (streams.collect::<Option<_>>())
+            .ok_or_else(|| Error::damaged(&self.dir, "a position is unreadable"))
     }
 
     /// The subject's streams that began at or before `position`, oldest first, and where each began.

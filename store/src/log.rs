@@ -18,6 +18,7 @@ use crate::reader::{After, Reader};
 use crate::room::Room;
 use crate::scan::Scan;
 use crate::storage::{Storage, WithoutRoom};
+use crate::walk::{Selection, Walk};
 use crate::writer::Writer;
 use crate::{
     Append, Bookmark, Cut, Envelope, Error, Keeper, Limits, Note, SnapshotKey, Standing, Summary,
@@ -188,6 +189,21 @@ impl Log {
             Reader::new(stream, after, self.position()),
         );
         iter::from_fn(move || reader.next(&shared.database).transpose())
+    }
+
+    /// The chosen subjects' events after one position and up to another, lazily and in order.
+    ///
+    /// Each is checked against the one before it in its stream; of several subjects, only if that
+    /// one is read too. A gap or a broken chain is an error, and the last item.
+    pub fn walk(
+        &self,
+        selection: Selection,
+        after: u64,
+        last: u64,
+    ) -> impl Iterator<Item = Result<Envelope, Error>> + use<> {
+        let mut walk = Walk::new(selection, after, last.min(self.position()));
+        let shared = Arc::clone(&self.0);
+        iter::from_fn(move || walk.next(&shared.database).transpose())
     }
 
     /// What comes before the stream's first event: nothing, or the last that retention removed.

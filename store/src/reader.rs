@@ -5,6 +5,8 @@ use crate::head::{Bookmark, Head};
 use crate::record::Record;
 use crate::{Envelope, Error, chain};
 
+pub const NOT_THE_HEAD: &str = "the hash is not the one in the stream's head";
+
 /// Where a read begins. One from before the stream's cut begins at the cut.
 pub enum After {
     Seq(u64),
@@ -70,9 +72,7 @@ impl Reader {
                 hash: envelope.hash.clone(),
             };
         } else if envelope.hash != head.hash {
-            return Err(broken(
-                "the hash is not the one in the stream's head".into(),
-            ));
+            return Err(broken(NOT_THE_HEAD.into()));
         }
         Ok(Some(envelope))
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tranche_test_cluster::json::name;
-use tranche_test_cluster::{ApiClient, ObjectRef, run_stories, samples, story};
+use tranche_test_cluster::{ApiClient, ObjectRef, eventually, run_stories, samples, story};
 use tranche_test_support::{App, World, step};
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -138,6 +138,20 @@ async fn releases(world: &Arc<World>) -> Result<()> {
     app.approve().await?;
     app.until_ended(1, true).await?;
     assert_eq!(app.events("RoutesEnsured").await?.len(), 2);
+    let grant = "create role reader --verb=get --resource=rollouts.rollouts.kruise.io";
+    for words in [
+        grant,
+        "create rolebinding reader --role=reader --user=reader",
+    ] {
+        app.kubectl(&Vec::from_iter(words.split(' '))).await?.ok()?;
+    }
+    let reader = (world.cli).as_user(world.cluster.kubeconfig_with_certificate("reader")?);
+    let follow = ["history", "web", "--follow", "-n", &app.namespace];
+    eventually("the role to apply", async || {
+        reader.start(&follow)?.until("promoted").await
+    })
+    .await?;
+    (reader.run(&["history", "-A"]).await?).refused(1, "user reader may not get")?;
     world
         .cli
         .run(&["store", "backup", "log.jsonl"])

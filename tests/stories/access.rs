@@ -11,7 +11,7 @@ use tranche_test_support::{App, Cli, World, step};
 use crate::column;
 
 /// A user with these verbs on Rollouts in the application's namespace, who may send commands.
-async fn user(app: &App, name: &str, verbs: &[&str]) -> Result<Cli> {
+pub async fn user(app: &App, name: &str, verbs: &[&str]) -> Result<Cli> {
     let rbac = "rbac.authorization.k8s.io";
     let object = |kind| json!({"apiVersion": format!("{rbac}/v1"), "kind": kind, "metadata": {"name": name}});
     let (mut role, mut binding) = (object("Role"), object("RoleBinding"));

@@ -1,16 +1,12 @@
 //! What the commands print, and what a rollout costs.
 
-use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
 use tranche_test_support::{App, World, step};
 
-fn words(line: &str) -> String {
-    line.split_whitespace().collect::<Vec<_>>().join(" ")
-}
+use crate::words;
 
 pub async fn list_and_status_show_where_a_release_stands(world: Arc<World>) -> Result<()> {
     let app = App::serving(
@@ -19,18 +15,10 @@ pub async fn list_and_status_show_where_a_release_stands(world: Arc<World>) -> R
         &[step(20, Some(0)), step(40, None), step(80, Some(30))],
     )
     .await?;
-    let mut watch = world.cli.command();
-    watch.args(["status", "rollout/web", "--watch", "-n", &app.namespace]);
-    let mut watch = watch.stdout(Stdio::piped()).spawn()?;
-    let mut watched = BufReader::new(watch.stdout.take().context("no output")?).lines();
-    watched.next_line().await?;
+    let mut watch = app.start("status", &["--watch"])?;
+    watch.until("waiting for a new revision").await?;
     app.set_image("v2").await?;
-    while !watched
-        .next_line()
-        .await?
-        .context("the watch ended")?
-        .contains("waiting for approval")
-    {}
+    watch.until("waiting for approval").await?;
 
     let listed = world.cli.run(&["list", "-A"]).await?.ok()?;
     let row = format!(
@@ -40,7 +28,9 @@ pub async fn list_and_status_show_where_a_release_stands(world: Arc<World>) -> R
     ensure!(listed.lines().any(|line| words(line) == row), "{listed}");
     let shown = app.tranche("status", &[]).await?.ok()?;
     for row in [
+        "Old pods: 5 of 5 ready",
         "New pods: 2 of 2 ready",
+        "Time left: at least 30s in all, 1 approval",
         "1 20% 20% - passed",
         "2 40% 40% approval StepPaused",
         "3 80% 80% 30s",
@@ -59,7 +49,7 @@ pub async fn list_and_status_show_where_a_release_stands(world: Arc<World>) -> R
         .await?
         .ok()?;
     assert_eq!(serde_saphyr::from_str::<Value>(&as_yaml)?, json!([data]));
-    ensure!(data["revision"].take().is_string());
+    ensure!(data["revision"].take().is_string() && data["changedAt"].take().is_string());
     assert_eq!(
         data,
         json!({
@@ -67,6 +57,8 @@ pub async fn list_and_status_show_where_a_release_stands(world: Arc<World>) -> R
             "phase": "Progressing", "message": "step 2 of 3: waiting for approval",
             "release": 1, "succeeded": null, "revision": null, "step": 2, "stepState": "StepPaused",
             "weight": 40, "newPods": 2, "readyNewPods": 2, "pausedUntil": null,
+            "standing": "AwaitingApproval", "stablePods": 5, "readyStablePods": 5,
+            "failedChecks": 0, "changedAt": null,
             "steps": [
                 {"replicas": "20%", "weight": 20, "pauseSeconds": 0},
                 {"replicas": "40%", "weight": 40, "pauseSeconds": null},
@@ -97,6 +89,25 @@ pub async fn mistakes_get_a_reason_and_an_exit_code(world: Arc<World>) -> Result
             "deployment is not a kind of rollout",
         ),
         (&["status", "web?watch=1"], 2, "a name has only"),
+        (
+            &["history", "--type", "Aproved"],
+            2,
+            "no event has the type",
+        ),
+        (&["history", "--since", "14:00"], 2, "with its offset"),
+        (&["why", "nothing"], 1, "the log has nothing on"),
+        (
+            &["replay", "nothing", "--at", "1"],
+            1,
+            "the log has nothing on",
+        ),
+        (&["wait", "nothing"], 2, "does not exist"),
+        (&["list", "-o", "csv"], 2, "only history prints CSV"),
+        (
+            &["dashboard", "--listen", "0.0.0.0:0"],
+            2,
+            "only a loopback address",
+        ),
         (&["abort", "web", "-A"], 2, "use -n instead of -A"),
         (
             &["list", "--kubeconfig", "nowhere"],

@@ -88,3 +88,8 @@ pub fn pods_by_batch<'a>(pods: &'a [Value], rollout_id: &Value) -> Vec<&'a str> 
     batches.sort_unstable();
     batches
 }
+
+/// A line without its padding.
+pub fn words(line: &str) -> String {
+    line.split_whitespace().collect::<Vec<_>>().join(" ")
+}

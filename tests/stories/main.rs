@@ -22,6 +22,7 @@ mod routes;
 mod stateful;
 mod steering;
 mod styles;
+mod trail;
 mod turns;
 
 use std::process::ExitCode;
@@ -131,6 +132,7 @@ fn main() -> ExitCode {
     stories.extend(log::stories());
     stories.extend(routes::stories());
     stories.extend(styles::stories());
+    stories.extend(trail::stories());
     stories.extend(lossless::stories());
     stories.extend(examples::stories());
     stories.extend(faults::stories());

@@ -49,6 +49,11 @@ pub const CANARY_SUBSET: &str = "canary";
 pub const SCRIPTS: &str = "kruise-rollout-configuration";
 pub const KRUISE_NAMESPACE: &str = "kruise-rollout";
 
+/// A workload's annotations with this prefix are recorded with each release.
+pub const AUDIT_PREFIX: &str = "audit.tranche.dev/";
+/// It holds the whole manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// Written by admission alone.
 pub const CHANGED_BY: &str = "tranche.dev/changed-by";
 /// The same. It names the last update to a held workload that would have reset its settings.

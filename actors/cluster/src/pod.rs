@@ -7,6 +7,7 @@ use crate::Object;
 use crate::json::{self, items};
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+const TROUBLE: &str = "; pod ";
 
 /// Pods outnumber everything else, so the cache keeps only what this module and the drivers read.
 pub fn trim(pod: &Value) -> Value {
@@ -58,12 +59,18 @@ fn trouble(status: &Value) -> Option<String> {
 pub fn first_trouble(pods: &[Object]) -> String {
     let told = pods.iter().find_map(|pod| {
         Some(format!(
-            "; pod {}: {}",
+            "{TROUBLE}{}: {}",
             pod.name(),
             pod["status"]["trouble"].as_str()?
         ))
     });
     told.unwrap_or_default()
+}
+
+/// The pod and its trouble, in a message that holds [`first_trouble`].
+pub fn trouble_in(message: &str) -> Option<(&str, &str)> {
+    let (name, rest) = message.split_once(TROUBLE)?.1.split_once(": ")?;
+    Some((name, rest.split([';', ')']).next()?)).filter(|_| !name.contains(' '))
 }
 
 /// Neither finished nor on its way out.

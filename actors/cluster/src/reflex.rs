@@ -181,7 +181,11 @@ mod tests {
     fn after_a_probe(result: Result<(), WriteError>) -> (Option<Write>, Reflex<Prober>) {
         let plan = Box::new(kruise::plan(&rollout()).unwrap());
         let events = [
-            Event::PlanAccepted { plan, by: None },
+            Event::PlanAccepted {
+                plan,
+                eases: false,
+                by: None,
+            },
             Event::SetupCompleted {},
         ];
         let state =

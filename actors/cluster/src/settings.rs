@@ -20,6 +20,8 @@ pub struct Settings {
     pub event_webhook: Option<String>,
     /// Alerts name it.
     pub cluster_name: Option<String>,
+    /// A workload's annotations that each release records, besides ours.
+    pub recorded_annotations: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +48,7 @@ impl Default for Settings {
             notifier: None,
             event_webhook: None,
             cluster_name: None,
+            recorded_annotations: Vec::new(),
         }
     }
 }

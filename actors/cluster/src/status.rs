@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use tranche_domain::{Checkpoint, Ending, Mark, Mode, Stage, State};
+use tranche_domain::{Checkpoint, Ending, Mark, Mode, Stage, Standing, State};
 
-use crate::kruise::status_api::{Condition, TrancheStatus};
-use crate::{Object, Settings, Sighting};
+use crate::kruise::status_api::{Condition, TrancheStatus, WorkloadStatus};
+use crate::{Object, Settings, Sighting, pod};
 
 /// What status shows that is not in the log.
 pub struct Facts<'a> {
@@ -34,12 +34,13 @@ pub(crate) fn message(state: &State, facts: &Facts) -> String {
     let of_workload = facts.sighting.and_then(|seen| seen.caution.as_deref());
     let cautions = (facts.fight.into_iter().chain(of_workload))
         .chain(facts.cautions.iter().map(String::as_str));
-    cautions.fold(standing(state, facts.waiting_for), |so_far, text| {
+    cautions.fold(in_words(state, facts.waiting_for), |so_far, text| {
         so_far + "; " + text
     })
 }
 
-fn standing(state: &State, waiting_for: Option<&str>) -> String {
+/// Where it stands. Only the cluster can tell what it is `waiting_for`.
+pub fn in_words(state: &State, waiting_for: Option<&str>) -> String {
     let release = state.progress.release.as_ref();
     let ending = state.running().and_then(|release| release.ending);
     if let (Some(problem), None) = (&state.problem, ending) {
@@ -147,10 +148,10 @@ pub(crate) fn dated(
     }
 }
 
-pub(crate) fn tranche_status(state: &State, log: &str) -> TrancheStatus {
+pub(crate) fn tranche_status(state: &State, facts: &Facts) -> TrancheStatus {
     let checkpoint = Checkpoint {
         mark: Mark {
-            log: log.to_owned(),
+            log: facts.log.to_owned(),
             seq: state.seq,
         },
         progress: state.progress.clone(),
@@ -159,18 +160,33 @@ pub(crate) fn tranche_status(state: &State, log: &str) -> TrancheStatus {
             .filter(|policy| policy.name.is_some())
             .cloned(),
     };
+    let release = state.progress.release.as_ref();
+    let in_steps = state.running().is_some_and(|r| r.ending.is_none());
+    let counted = facts.sighting.filter(|_| in_steps);
+    let has_troubled_pods = facts.waiting_for.and_then(pod::trouble_in).is_some();
     TrancheStatus {
-        release: state.progress.release.as_ref().map(|r| r.number),
+        release: release.map(|release| release.number),
+        revision: release.map(|release| release.revision.to_string()),
+        outcome: release.and_then(|release| release.ending),
+        standing: Some(match state.standing() {
+            Standing::Progressing if has_troubled_pods => Standing::Doubtful,
+            standing => standing,
+        }),
+        workload: facts.sighting.map(|seen| WorkloadStatus {
+            uid: seen.uid.clone(),
+            generation: seen.generation,
+            revision: seen.workload.revision.to_string(),
+            stable_revision: (seen.workload.stable.as_ref()).map(|s| s.revision.to_string()),
+            fate: Some(state.fate(&seen.workload)),
+        }),
+        stable_pods: counted.map(|seen| seen.stable_pods),
+        ready_stable_pods: counted.map(|seen| seen.ready_stable_pods),
         weight: state.progress.weight.percent(),
         paused_until: match state.progress.stage {
             Stage::Paused { until, .. } => until.map(time),
             _ => None,
         },
-        failed_checks: state
-            .progress
-            .release
-            .as_ref()
-            .map_or(0, |r| r.tally.counts.failed),
+        failed_checks: release.map_or(0, |r| r.tally.counts.failed),
         policy: (state.plan.as_ref()).and_then(|plan| plan.policy.name.clone()),
         checkpoint: serde_json::to_string(&checkpoint).unwrap_or_default(),
     }

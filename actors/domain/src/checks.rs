@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Plan, Task, Traffic, is_default};
+use crate::{Pause, Plan, Step, Task, Traffic, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Check {
@@ -161,8 +161,27 @@ pub enum Finding {
 }
 
 impl Plan {
+    /// How long a step's checks and its timed pause take, if every round passes.
+    pub fn least_seconds(&self, step: &Step) -> u32 {
+        let analysis = (self.policy.analysis.as_ref()).filter(|_| !step.checks.is_empty());
+        let checking = analysis.map_or(0, |analysis| {
+            let has_metrics = (step.checks.iter()).any(|check| check.role == CheckRole::Metric);
+            let settling = if has_metrics {
+                analysis.settle_seconds
+            } else {
+                0
+            };
+            let more_rounds = analysis.passes.saturating_sub(1);
+            settling.saturating_add(more_rounds.saturating_mul(analysis.interval_seconds))
+        });
+        match step.pause {
+            Pause::Seconds(seconds) => checking.saturating_add(seconds),
+            Pause::None | Pause::UntilApproved => checking,
+        }
+    }
+
     /// The plan of an API, with its policy's checks and gates in their places.
-    pub(crate) fn with_checks(mut self) -> Plan {
+    pub fn with_checks(mut self) -> Plan {
         let Some(analysis) = self.policy.analysis.clone() else {
             return self;
         };

@@ -1,11 +1,13 @@
 //! What happened. These types are the log's format: add to them, never change them.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Check, Checkpoint, Counts, Ending, Finding, Measurement, Overruled, Plan, PodCount,
-    Problem, Revision, Routing, Stable, State, Task, Traffic, Verb,
+    Amount, Change, Check, Checkpoint, Counts, Ending, Finding, Measurement, Overruled, Plan,
+    PodCount, Problem, Revision, Routing, Stable, State, Task, Traffic, Verb,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +15,9 @@ use crate::{
 pub enum Event {
     PlanAccepted {
         plan: Box<Plan>,
+        /// It asks less of the running release than the plan before did.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        eases: bool,
         by: Option<String>,
     },
     /// The log was lost or behind. What happened up to the checkpoint is not in it.
@@ -67,6 +72,11 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         replicas: Option<u32>,
         images: Vec<String>,
+        /// Against the stable template.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        changes: Vec<Change>,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        annotations: BTreeMap<String, String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rollout_id: Option<String>,
         /// In a rollback by batches: the pods that had never left this revision.
@@ -83,6 +93,11 @@ pub enum Event {
         revision: Revision,
         replicas: u32,
         images: Vec<String>,
+        /// Against the stable template.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        changes: Vec<Change>,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        annotations: BTreeMap<String, String>,
     },
     RolloutIdChanged {
         rollout_id: Option<String>,
@@ -163,6 +178,8 @@ pub enum Event {
         revision: Revision,
         command: String,
         via: Via,
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        cuts_pause_short: bool,
         reason: Option<String>,
         by: String,
     },
@@ -222,6 +239,12 @@ pub enum Event {
         cause: HandBackCause,
         /// The one revision that this lets go. None if the workload is gone.
         revision: Option<Revision>,
+        /// The workload goes back to its stable revision all the same.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        keeps_stable: bool,
+        /// Who disabled the rollout.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     ReleaseEnded {
         outcome: Ending,
@@ -290,6 +313,7 @@ impl Event {
             | Event::RolloutDisabled { by }
             | Event::ReleaseStarted { by, .. }
             | Event::RollbackStarted { by }
+            | Event::HandBackStarted { by, .. }
             | Event::ReleaseSuperseded { by, .. } => by.as_deref(),
             Event::StepApproved { by, .. }
             | Event::CommandRefused { by, .. }
@@ -319,6 +343,9 @@ pub struct Steered {
     pub command: String,
     pub reason: Option<String>,
     pub by: String,
+    /// It lets a release go on that was held for a failure.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub pardons: bool,
 }
 
 /// How a command arrived.

@@ -1,11 +1,12 @@
 //! What the machine is told. Any input may be repeated: only news makes an event.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Measurement, Plan, Policy, Progress, Revision, Stable, Via};
+use crate::{Change, Measurement, Plan, Policy, Progress, Revision, Stable, Via};
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -97,6 +98,10 @@ pub struct Workload {
     /// How many pods run the stable revision. Counted only where new pods replace them.
     pub stable_pods: u32,
     pub images: Vec<String>,
+    /// Against the stable template. Worked out only while no release runs.
+    pub changes: Vec<Change>,
+    /// Those that were chosen for the log.
+    pub annotations: BTreeMap<String, String>,
     pub rollout_id: Option<String>,
     pub changed_by: Option<String>,
     pub overruled: Option<Overruled>,

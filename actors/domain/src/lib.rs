@@ -4,6 +4,8 @@
 //! says what that state asks of the cluster. Nothing here does I/O or reads a clock.
 
 mod amount;
+mod bypass;
+mod change;
 mod checks;
 mod decide;
 mod event;
@@ -14,12 +16,14 @@ mod plan;
 mod policy;
 mod routing;
 mod severity;
+mod standing;
 mod state;
 mod tally;
 mod urgency;
 mod wanted;
 
 pub use amount::{Amount, InvalidAmount, Reach, Weight};
+pub use change::{Change, How};
 pub use checks::{
     Analysis, Bounds, Check, CheckRole, Finding, Measurement, Number, OnDoubt, Verdict,
 };
@@ -37,6 +41,7 @@ pub use routing::{
     ValueMatch,
 };
 pub use severity::Severity;
+pub use standing::{Fate, Standing};
 pub use state::{Answer, Progress, Promotion, Release, Requests, Revision, Stable, Stage, State};
 pub use tally::{Counts, LastRound, Rounds, Tally};
 pub use urgency::urgent_events;

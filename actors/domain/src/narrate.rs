@@ -54,6 +54,7 @@ impl fmt::Display for Event {
                 revision,
                 replicas,
                 images,
+                ..
             } => write!(
                 f,
                 "Revision {revision} ({}) arrived at {replicas} replicas, and passed ungated",

@@ -7,6 +7,7 @@ mod canary;
 mod claim;
 mod driver;
 mod labels;
+mod origin;
 mod partition;
 mod primary;
 mod replica_sets;

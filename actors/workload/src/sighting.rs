@@ -1,18 +1,27 @@
 //! What the machine and status are told of a workload.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::{self, Subject, deployment};
 use tranche_cluster::{Kind, Sighting, json, names, pod};
 use tranche_domain::{Promotion, Release, Stable, Style, Workload};
 
-use crate::{claim, stable};
+use crate::{claim, origin, stable};
 
 /// What the object alone tells. It has no new pods, and nothing is bypassed.
 pub(crate) fn plain(scene: &Scene, subject: &Subject, stable: Option<Stable>) -> Sighting {
     let object = &subject.object;
-    let [_, _, available] = subject.shape.counts(object);
+    let [all, _, available] = subject.shape.counts(object);
     let text = |found: Option<&str>| found.filter(|text| !text.is_empty()).map(str::to_owned);
+    let replaced = (stable.as_ref())
+        .filter(|stable| stable.revision != subject.revision && is_between_releases(scene))
+        .and_then(|stable| subject.past(&stable.pod_hash));
+    let changes = replaced.map(|old| {
+        let templates = [&old.template, &object["spec"]["template"]];
+        origin::changes(templates, [&BTreeMap::new(); 2])
+    });
     Sighting {
         workload: Workload {
             revision: subject.revision.clone(),
@@ -24,19 +33,29 @@ pub(crate) fn plain(scene: &Scene, subject: &Subject, stable: Option<Stable>) ->
             replicas: subject.replicas(),
             stable_pods: 0,
             images: workloads::images(object),
+            changes: changes.unwrap_or_default(),
+            annotations: origin::annotations(object, scene.view.settings()),
             rollout_id: text(object.label(names::ROLLOUT_ID)),
             changed_by: text(object.annotation(names::CHANGED_BY)),
             overruled: (object.annotation(names::OVERRULED))
                 .and_then(|text| serde_json::from_str(text).ok()),
         },
+        uid: object.uid().to_owned(),
         generation: object.generation(),
+        is_in_doubt: false,
         pod_hash: None,
         caution: None,
         new_pods: 0,
         ready_new_pods: 0,
+        stable_pods: all,
+        ready_stable_pods: available,
         configs: None,
         overruled_size: None,
     }
+}
+
+pub(crate) fn is_between_releases(scene: &Scene) -> bool {
+    (scene.release).is_none_or(|release| release.ended_at.is_some())
 }
 
 /// For a workload that runs the new pods itself.
@@ -58,9 +77,10 @@ pub(crate) fn by_pods(scene: &Scene, subject: &Subject) -> Sighting {
     let (new_pods, stable_pods) = (on(hash.as_ref()), on(stable.as_ref().map(|s| &s.pod_hash)));
     let mut seen = plain(scene, subject, stable);
     seen.workload.available = pod::count_ready(&pods) > 0;
-    seen.workload.new_pods_serve =
-        pod::count_ready(&pods) > pod::count_ready(stable_pods.iter().copied());
-    seen.workload.stable_pods = json::length(stable_pods);
+    (seen.stable_pods, seen.ready_stable_pods) =
+        (json::length(&stable_pods), pod::count_ready(stable_pods));
+    seen.workload.new_pods_serve = pod::count_ready(&pods) > seen.ready_stable_pods;
+    seen.workload.stable_pods = seen.stable_pods;
     seen.workload.bypassed =
         !pods.is_empty() && claim.is_some_and(|release| is_bypassed(scene, subject, release));
     (seen.new_pods, seen.ready_new_pods) = (json::length(&new_pods), pod::count_ready(new_pods));

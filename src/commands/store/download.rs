@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tranche_store::Summary;
 
 use crate::cli::Global;
-use crate::commands::pass;
+use crate::commands::pass::Pass;
 use crate::{connect, daemon};
 
 /// The daemon lets a pass of retention finish first.
@@ -20,9 +20,9 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
 pub async fn export(global: &Global, copy: impl Write + Send + 'static) -> Result<Summary> {
     let client = connect::client(global).await?;
-    let (daemon, request) = pass::request(&client, daemon::BACKUP_ROUTE).await?;
-    let body = daemon
-        .request_stream(request)
+    let pass = Pass::get(&client).await?;
+    let body = (pass.daemon)
+        .request_stream(pass.request(daemon::BACKUP_ROUTE)?)
         .await
         .context("cannot read the daemon's log")?;
     let mut download = Download {

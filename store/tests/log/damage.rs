@@ -3,19 +3,26 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use tranche_store::{Error, Log};
+use tranche_store::{Error, Log, Selection};
 
-use crate::support::{await_sled_closed, closed_log, event_key, open_sled};
+use crate::support::{SUBJECT, await_sled_closed, closed_log, event_key, open_sled};
 
 /// Changes the records of a three-event stream, and returns the seq at which reading it fails.
 async fn first_bad_seq(tamper: impl FnOnce(&sled::Db)) -> u64 {
     let (dir, _) = closed_log(3).await;
     tamper(&open_sled(dir.path()));
     let log = Log::open(dir.path()).unwrap();
-    match log.read("a", 0).last() {
+    let seq_in = |last| match last {
         Some(Err(Error::BrokenStream { seq, .. })) => seq,
         other => panic!("the read ended with {other:?}"),
+    };
+    let seq = seq_in(log.read("a", 0).last());
+    for after in 0..seq {
+        let walked: Vec<_> = (log.walk(Selection::Subject(SUBJECT.into()), after, 3)).collect();
+        assert!(walked.len() as u64 >= seq - after, "it left out {walked:?}");
+        assert_eq!(seq_in(walked.into_iter().last()), seq);
     }
+    seq
 }
 
 fn replace(database: &sled::Db, key: &[u8], from: &str, to: &str) {

@@ -15,4 +15,5 @@ mod retention;
 mod sealing;
 mod snapshots;
 mod support;
+mod walking;
 mod witnesses;

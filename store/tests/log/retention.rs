@@ -5,7 +5,7 @@ use std::fs;
 use jiff::Timestamp;
 use serde_json::json;
 use tranche_store::{
-    Envelope, Error, IfOccupied, Keeper, Limits, Log, Note, Standing, import, recover,
+    Envelope, Error, IfOccupied, Keeper, Limits, Log, Note, Selection, Standing, import, recover,
     verify_export,
 };
 
@@ -59,6 +59,8 @@ async fn a_stream_in_use_is_cut_only_before_its_whole_state_and_the_cut_is_recor
     assert_eq!(log.last_note().unwrap(), Some(Note::EventsRemoved { cuts }));
     assert_eq!(log.apply_retention(EVERYTHING, &Fourths).unwrap(), []);
     assert_eq!(log.standing(&[witness]).unwrap(), Standing::Current);
+    let walk = log.walk(Selection::Subject(SUBJECT.into()), 0, u64::MAX);
+    assert_eq!(Vec::from_iter(walk.map(Result::unwrap)), read_streams(&log));
     drop(log);
 
     let unpack = |path| zstd::decode_all(fs::File::open(path).unwrap()).unwrap();

@@ -45,7 +45,7 @@ pub fn stories() -> Vec<Story<World>> {
 }
 
 /// An application under this policy, with a round of checks each second.
-async fn checked(world: &Arc<World>, steps: &[Value], mut spec: Value) -> Result<App> {
+pub async fn checked(world: &Arc<World>, steps: &[Value], mut spec: Value) -> Result<App> {
     spec["analysis"]["interval"] = json!("1s");
     let app = App::new(world, "checks", steps).await?;
     deploy_under(&app, spec).await?;
@@ -53,7 +53,7 @@ async fn checked(world: &Arc<World>, steps: &[Value], mut spec: Value) -> Result
 }
 
 /// Passes while `/errors` answers with a `count` of at most 1.
-fn errors_at(server: &MockServer, count: u32) -> Value {
+pub fn errors_at(server: &MockServer, count: u32) -> Value {
     server.reply("/errors", 200, json!({ "count": count }));
     let web = json!({"url": server.url("/errors"), "jsonPointer": "/count"});
     json!({"name": "errors", "threshold": 1, "web": web})

@@ -10,7 +10,7 @@ use tranche_test_cluster::json::{
 };
 use tranche_test_cluster::{ApiClient, AuditMark, Kind, NODE_COUNT, ObjectRef, Traffic, samples};
 
-use crate::{DAEMON_USER, Output, World};
+use crate::{DAEMON_USER, Output, Running, World};
 
 const NAME: &str = "web";
 const EXTRA_WORKLOAD: &str = "enableExtraWorkloadForCanary";
@@ -295,6 +295,11 @@ impl App {
     pub async fn tranche(&self, verb: &str, flags: &[&str]) -> Result<Output> {
         let arguments = [&[verb, NAME, "-n", &self.namespace], flags].concat();
         self.world.cli.run(&arguments).await
+    }
+
+    /// The same, left running.
+    pub fn start(&self, verb: &str, flags: &[&str]) -> Result<Running> {
+        (self.world.cli).start(&[&[verb, NAME, "-n", &self.namespace], flags].concat())
     }
 
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<Output> {

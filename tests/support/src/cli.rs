@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use tokio::process::Command;
 use tranche_test_cluster::Cluster;
 
+use crate::Running;
+
 /// Names another `tranche` to test, such as an installed one.
 const OTHER_BINARY: &str = "TRANCHE_BINARY";
 
@@ -16,7 +18,7 @@ pub struct Cli {
     directory: PathBuf,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Output {
     pub code: i32,
     pub stdout: String,
@@ -75,6 +77,10 @@ impl Cli {
 
     pub async fn run(&self, arguments: &[&str]) -> Result<Output> {
         Ok(self.command().args(arguments).output().await?.into())
+    }
+
+    pub fn start(&self, arguments: &[&str]) -> Result<Running> {
+        Running::start(self.command().args(arguments))
     }
 
     pub fn command(&self) -> Command {

@@ -1,8 +1,10 @@
 //! Runs the real `tranche` binary against the local cluster, for the stories and the demo.
 
 mod app;
+mod browser;
 mod cli;
 mod daemon;
+mod running;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,8 +13,10 @@ use anyhow::{Result, ensure};
 use tranche_test_cluster::{Cluster, Faults, UnreliableApi};
 
 pub use app::{App, Manifests, Style, step};
+pub use browser::Browser;
 pub use cli::{Cli, Output};
 pub use daemon::{Daemon, LogMark};
+pub use running::Running;
 
 /// The daemon's user when it is installed from the manifests.
 pub const DAEMON_USER: &str = "system:serviceaccount:tranche-system:tranche";

@@ -14,6 +14,8 @@ mod tests;
 mod translate;
 mod validate;
 
+use serde_json::{Value, json};
+
 pub use self::affinity::Cookies;
 pub(crate) use self::analysis::analysis;
 pub use self::canary::{Canary, Provider, Strategy, escaped};
@@ -27,10 +29,10 @@ pub use self::status::phase;
 pub(crate) use self::status::{failure_status, project};
 pub use self::translate::{default_policy, follows, plan, value_match};
 pub use self::validate::warnings;
-use crate::{Kind, Object, View};
+use crate::{Kind, Object, View, json};
 
 /// Whether a Secret of this type can be part of a revision.
-pub fn is_tracked_type(secret_type: &serde_json::Value) -> bool {
+pub fn is_tracked_type(secret_type: &Value) -> bool {
     let tracked = [
         "Opaque",
         "kubernetes.io/basic-auth",
@@ -38,6 +40,19 @@ pub fn is_tracked_type(secret_type: &serde_json::Value) -> bool {
         "kubernetes.io/tls",
     ];
     tracked.iter().any(|name| secret_type == name)
+}
+
+/// Of a ConfigMap or a Secret. It is Flagger's, unless there is `binaryData`, which that leaves out.
+pub fn checksum(config: &Value) -> String {
+    let content = match &config["binaryData"] {
+        Value::Null => config["data"].clone(),
+        binary => json!([config["data"], binary]),
+    };
+    let mut text = json::canonical(&content);
+    for special in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
+        text = text.replace(special, &format!(r"\u{:04x}", u32::from(special)));
+    }
+    json::sha256_hex(&text).chars().take(16).collect()
 }
 
 /// Whether this Canary has begun to make a primary.

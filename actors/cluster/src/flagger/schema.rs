@@ -284,6 +284,12 @@ fn status() -> Value {
             "release": "integer", "revision": "string", "step": "integer", "weight": "integer",
             "newPods": "integer", "readyNewPods": "integer", "failedChecks": "integer",
             "pausedUntil": time, "router": "string", "checkpoint": "string",
+            "outcome": "string", "standing": "string",
+            "stablePods": "integer", "readyStablePods": "integer",
+            "workload": {
+                "uid": "string", "generation": "integer", "revision": "string",
+                "stableRevision": "string", "fate": "string",
+            },
         },
     })
 }

@@ -55,6 +55,9 @@ pub(crate) fn project(canary: &Canary, state: &State, facts: &Facts) -> Value {
             None => old["tranche"].clone(),
         },
     });
+    if facts.sighting.is_some_and(|seen| seen.is_in_doubt) {
+        json::copy(old, &mut status, &["tranche", "workload"]);
+    }
     json::set(&mut status, &["tranche", "message"], message);
     json::set(
         &mut status,
@@ -163,9 +166,9 @@ fn conditions(
 }
 
 fn ours(state: &State, facts: &Facts) -> Value {
-    let mut ours = json!(tranche_status(state, facts.log));
+    let mut ours = json!(tranche_status(state, facts));
     if let Some(release) = &state.progress.release {
-        (ours["revision"], ours["step"]) = (json!(release.revision), json!(release.step));
+        ours["step"] = json!(release.step);
     }
     let in_steps = state
         .running()

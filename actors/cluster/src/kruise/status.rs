@@ -35,7 +35,7 @@ pub fn project(rollout: &Object, state: &State, facts: &Facts) -> RolloutStatus 
         canary_status: canary.filter(|_| !is_blue_green),
         // Until there is a plan to adopt it with, another log's checkpoint must not be lost.
         tranche: match state.plan {
-            Some(_) => Some(tranche_status(state, facts.log)),
+            Some(_) => Some(tranche_status(state, facts)),
             None => old.tranche,
         },
     }

@@ -1,8 +1,8 @@
 //! Steering by a user. Every command is recorded once, accepted or refused.
 
 use crate::{
-    CheckRole, Command, Ending, Event, Mode, Promotion, Release, Revision, Stage, State, Steered,
-    TaskList, Verb,
+    CheckRole, Command, Ending, Event, Mode, OnFailure, Promotion, Release, Revision, Stage, State,
+    Steered, TaskList, Verb,
 };
 
 pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
@@ -13,6 +13,7 @@ pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
         command: command.id.clone(),
         reason: command.reason.clone(),
         by: command.by.clone(),
+        pardons: command.verb == Verb::Resume && is_held_for_a_failure(state),
     };
     let verdict = target(state, command).and_then(|release| match command.verb {
         Verb::Approve => approve(state, release, command, steered),
@@ -34,6 +35,11 @@ pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
         why,
         by: command.by.clone(),
     }))
+}
+
+fn is_held_for_a_failure(state: &State) -> bool {
+    let holds = (state.plan.iter()).any(|plan| plan.policy.on_failure == OnFailure::Hold);
+    holds && (state.running()).is_some_and(|release| release.tally.failure.is_some())
 }
 
 /// The release, if it is the one that the sender had in mind.
@@ -89,14 +95,15 @@ fn approve(
             steered,
         });
     }
-    if !matches!(state.progress.stage, Stage::Paused { .. }) {
+    let Stage::Paused { until, .. } = state.progress.stage else {
         return Err(format!("step {} is not paused", release.step));
-    }
+    };
     Ok(Event::StepApproved {
         step: release.step,
         revision: release.revision.clone(),
         command: command.id.clone(),
         via: command.via,
+        cuts_pause_short: until.is_some(),
         reason: command.reason.clone(),
         by: command.by.clone(),
     })

@@ -17,12 +17,12 @@ pub(super) fn observe(decision: &mut Decision, seen: &Observation) {
     }
     decision.record_any(overruling(&decision.state, seen.workload.as_ref()));
     if decision.state.running().is_none() {
-        decision.record_any(at_rest(&decision.state, seen.workload.as_ref()));
+        decision.record_any(at_rest(&decision.state, seen));
         decision.record_any(rollback_window(&decision.state));
     }
     if let Some(release) = decision.state.running() {
         let workload = seen.workload.as_ref();
-        let turn = Situation::of(&decision.state, workload).and_then(|now| now.turn());
+        let turn = Situation::of(&decision.state, seen).and_then(|now| now.turn());
         decision.record_any(turn.or_else(|| adjustment(release, workload?)));
     }
     decision.record_any(batch_progress(&decision.state, seen.ready_new_pods));
@@ -74,15 +74,15 @@ fn batch_progress(state: &State, ready: u32) -> Option<Event> {
     (ready > release.most_ready).then_some(Event::BatchProgressed { step, ready })
 }
 
-fn at_rest(state: &State, workload: Option<&Workload>) -> Option<Event> {
-    let plan = state.plan.as_deref()?;
+fn at_rest(state: &State, seen: &Observation) -> Option<Event> {
+    let (plan, workload) = (state.plan.as_deref()?, seen.workload.as_ref());
     let (progress, letting_go) = (&state.progress, state.mode.lets_go());
     if progress.stage != Stage::Idle {
         let setting_up = progress.stage.list() == Some(TaskList::Setup);
         return (setting_up && letting_go).then_some(Event::TeardownStarted {});
     }
     // A release that ended with its workload held takes a second ending to let it go.
-    if let Some(event) = Situation::of(state, workload).and_then(|now| now.departure()) {
+    if let Some(event) = Situation::of(state, seen).and_then(|now| now.departure()) {
         return Some(event);
     }
     if state.is_suspended() {
@@ -108,6 +108,8 @@ fn skip(state: &State, workload: &Workload) -> Option<Event> {
         revision: workload.revision.clone(),
         replicas: workload.replicas,
         images: workload.images.clone(),
+        changes: workload.changes.clone(),
+        annotations: workload.annotations.clone(),
     })
 }
 
@@ -132,6 +134,8 @@ fn start(state: &State, plan: &Plan, workload: &Workload) -> Option<Event> {
         stable: undone.map_or(&workload.stable, |last| &last.stable).clone(),
         replicas: Some(workload.replicas),
         images: workload.images.clone(),
+        changes: workload.changes.clone(),
+        annotations: workload.annotations.clone(),
         rollout_id: workload.rollout_id.clone(),
         kept: undone.map(|_| workload.stable_pods),
         cuts_rollback_short: plan.style == Style::Partition

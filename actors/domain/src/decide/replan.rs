@@ -20,8 +20,10 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
         }
     }
     let new = &new.with_checks();
+    let at = (state.plan.clone()).zip(state.running().map(|release| release.step));
     let accepted = || Event::PlanAccepted {
         plan: Box::new(new.clone()),
+        eases: at.iter().any(|(old, step)| new.eases(old, *step)),
         by: seen.edited_by.clone(),
     };
     let Some(old) = state.plan.clone() else {

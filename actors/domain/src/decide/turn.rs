@@ -1,8 +1,8 @@
 //! When a release must leave its course, and for which ending.
 
 use crate::{
-    Ending, Event, HandBackCause, Mode, OnDeletion, Plan, Promotion, Reach, Release, State, Style,
-    Workload,
+    Ending, Event, HandBackCause, Mode, Observation, OnDeletion, Plan, Promotion, Reach, Release,
+    State, Style, Workload,
 };
 
 /// A release that has a claim on its workload, and that workload as it is now.
@@ -10,17 +10,19 @@ pub(super) struct Situation<'a> {
     plan: &'a Plan,
     release: &'a Release,
     mode: Mode,
+    edited_by: Option<&'a String>,
     workload: Option<&'a Workload>,
 }
 
 impl<'a> Situation<'a> {
-    pub(super) fn of(state: &'a State, workload: Option<&'a Workload>) -> Option<Situation<'a>> {
+    pub(super) fn of(state: &'a State, seen: &'a Observation) -> Option<Situation<'a>> {
         let release = state.progress.release.as_ref();
         Some(Situation {
             plan: state.plan.as_deref()?,
             release: release.filter(|_| state.has_claim())?,
             mode: state.mode,
-            workload,
+            edited_by: seen.edited_by.as_ref(),
+            workload: seen.workload.as_ref(),
         })
     }
 
@@ -131,6 +133,13 @@ impl<'a> Situation<'a> {
 
     fn hand_back(&self, cause: HandBackCause) -> Event {
         let revision = self.workload.map(|workload| workload.revision.clone());
-        Event::HandBackStarted { cause, revision }
+        let is_stable = (revision.as_ref()).is_some_and(|found| self.release.is_stable(found));
+        let is_disabled = cause == HandBackCause::RolloutDisabled;
+        Event::HandBackStarted {
+            cause,
+            revision,
+            keeps_stable: is_stable || self.plan.style == Style::Primary,
+            by: self.edited_by.filter(|_| is_disabled).cloned(),
+        }
     }
 }

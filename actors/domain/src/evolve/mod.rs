@@ -279,7 +279,9 @@ impl State {
                 let reason = format!("revision {revision} arrived");
                 self.end(Ending::Superseded, Some(&reason));
             }
-            Event::HandBackStarted { cause, revision } => {
+            Event::HandBackStarted {
+                cause, revision, ..
+            } => {
                 self.progress.template = revision.clone();
                 self.update(|release| release.handed_back = revision.clone());
                 self.end(Ending::HandedBack, Some(&cause.to_string()));

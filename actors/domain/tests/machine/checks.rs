@@ -16,7 +16,7 @@ fn canary() -> Plan {
     plan
 }
 
-fn gated(role: CheckRole) -> Plan {
+pub fn gated(role: CheckRole) -> Plan {
     with(|analysis| {
         analysis.checks.push(Check {
             role,
@@ -25,7 +25,7 @@ fn gated(role: CheckRole) -> Plan {
     })
 }
 
-fn with(edit: impl FnOnce(&mut Analysis)) -> Plan {
+pub fn with(edit: impl FnOnce(&mut Analysis)) -> Plan {
     let mut analysis = Analysis {
         checks: vec![check("errors")],
         ..Analysis::default()
@@ -36,7 +36,7 @@ fn with(edit: impl FnOnce(&mut Analysis)) -> Plan {
     plan
 }
 
-fn checking(plan: Plan) -> Spec {
+pub fn checking(plan: Plan) -> Spec {
     let mut spec = Spec::at_rest(plan).when_template("v2");
     while spec.wanted().checks.is_none() {
         spec = spec.when_done();

@@ -134,12 +134,13 @@ fn the_workload_is_handed_back_when_it_can_no_longer_be_held() {
         for held in [Spec::releasing(canary()), aborted] {
             let leaving = held.when_seen(change);
             let revision = leaving.seen.workload.clone().map(|found| found.revision);
-            assert!(
-                leaving
-                    .news()
-                    .contains(&Event::HandBackStarted { cause, revision }),
-                "{cause:?}"
-            );
+            let handed_back = Event::HandBackStarted {
+                cause,
+                revision,
+                keeps_stable: false,
+                by: None,
+            };
+            assert!(leaving.news().contains(&handed_back), "{cause:?}");
             assert!(!leaving.state.has_let_go());
             let left = finished(leaving).replayed().state;
             assert!(!left.has_claim());

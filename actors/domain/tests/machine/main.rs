@@ -2,6 +2,7 @@
 
 mod adoption;
 mod blue_green;
+mod bypasses;
 mod canary;
 mod checks;
 mod commands;
@@ -14,4 +15,5 @@ mod plans;
 mod policy;
 mod routes;
 mod spec;
+mod standing;
 mod urgency;

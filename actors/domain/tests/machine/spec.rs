@@ -52,6 +52,8 @@ impl Spec {
             stable_pods: 10,
             rollout_id: None,
             images: vec!["app:v1".into()],
+            changes: Vec::new(),
+            annotations: Default::default(),
             changed_by: Some("ci".into()),
             overruled: None,
         };

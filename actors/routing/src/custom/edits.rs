@@ -10,8 +10,6 @@ use super::undo;
 use crate::provider::Share;
 use crate::{Site, backends};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
 /// What can be edited of an object is its data: `spec`, `labels` and `annotations`.
 pub(crate) struct Edited<'a> {
     site: &'a Site<'a>,
@@ -153,7 +151,7 @@ fn note_key(site: &Site) -> String {
 
 /// Each of these holds a copy of the spec, and annotations have 256 KiB in all.
 fn is_bookkeeping(key: &str) -> bool {
-    key == LAST_APPLIED || key == names::ORIGINAL_SPEC || key.starts_with(names::APPLIED)
+    key == names::LAST_APPLIED || key == names::ORIGINAL_SPEC || key.starts_with(names::APPLIED)
 }
 
 fn as_kruise_saves(own: &Value) -> String {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tranche_cluster::flagger::{self, Pair};
+use tranche_cluster::flagger::{self, Pair, checksum};
 use tranche_cluster::role::{Reaction, Unfinished, ensure, not_yet};
 use tranche_cluster::{Kind, Object, Write, json, names};
 
@@ -107,19 +107,6 @@ fn is_tracked(kind: Kind, config: &Object) -> bool {
     let opts_out =
         (config.annotation(names::CONFIG_TRACKING)).is_some_and(|text| text.starts_with("disable"));
     !opts_out && (kind != Kind::Secret || flagger::is_tracked_type(&config["type"]))
-}
-
-/// Flagger's, unless there is `binaryData`, which that leaves out.
-fn checksum(config: &Value) -> String {
-    let content = match &config["binaryData"] {
-        Value::Null => config["data"].clone(),
-        binary => json!([config["data"], binary]),
-    };
-    let mut text = json::canonical(&content);
-    for special in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
-        text = text.replace(special, &format!(r"\u{:04x}", u32::from(special)));
-    }
-    json::sha256_hex(&text).chars().take(16).collect()
 }
 
 fn copy_name(pair: &Pair, name: &str, sum: &str) -> String {

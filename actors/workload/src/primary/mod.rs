@@ -21,7 +21,7 @@ use tranche_domain::{
 use self::snapshot::Snapshot;
 use crate::batch::trouble;
 use crate::driver::{Driver, Leave};
-use crate::{claim, sighting};
+use crate::{claim, origin, sighting};
 
 pub(crate) struct Primary;
 
@@ -76,7 +76,17 @@ impl Driver for Primary {
         workload.available = pair.primary.as_ref().is_some_and(copy::serves);
         workload.replicas = pair.primary.as_ref().map_or(0, Subject::replicas).max(1);
         (workload.rollout_id, workload.overruled) = (None, None);
+        if let (Some(old), Some(new)) = (&stable, &live)
+            && sighting::is_between_releases(scene)
+        {
+            let templates = [&old.template, &new.template];
+            workload.changes = origin::changes(templates, [&old.configs, &new.configs]);
+        }
 
+        seen.is_in_doubt = live.is_none();
+        let counts = |primary: &Subject| primary.shape.counts(&primary.object);
+        [seen.stable_pods, _, seen.ready_stable_pods] =
+            pair.primary.as_ref().map_or([0; 3], counts);
         let pods = growing_pods(&pair, subject);
         (seen.new_pods, seen.ready_new_pods) = (json::length(&pods), pod::count_ready(&pods));
         seen.caution = cautions::of(&pair, subject, stable.as_ref(), live.as_ref());

@@ -1,10 +1,11 @@
 //! The cluster's certificates, tokens and kubeconfigs. All are new for each run.
 
 use std::fmt::Write;
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, Issuer, KeyPair};
 use serde_json::{Value, json};
 
 use super::supervisor::Supervisor;
@@ -52,13 +53,32 @@ pub(super) fn kubeconfig(state_dir: &Path, user: &Value) -> Value {
     })
 }
 
-fn write_certificates(supervisor: &Supervisor) -> Result<()> {
+/// The files of a client certificate for this user, as a kubeconfig names them.
+pub(super) fn certify(state_dir: &Path, user: &str) -> Result<Value> {
+    let authority_key = KeyPair::from_pem(&fs::read_to_string(state_dir.join("ca.key"))?)?;
+    let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
+    params.distinguished_name.push(DnType::CommonName, user);
+    let certificate = params.signed_by(&key, &Issuer::new(authority(), authority_key))?;
+    let [certificate_file, key_file] =
+        ["crt", "key"].map(|end| state_dir.join(format!("user-{user}.{end}")));
+    fs::write(&certificate_file, certificate.pem())?;
+    fs::write(&key_file, key.serialize_pem())?;
+    Ok(json!({"client-certificate": certificate_file, "client-key": key_file}))
+}
+
+fn authority() -> CertificateParams {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority
         .distinguished_name
         .push(DnType::CommonName, "test cluster");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    authority
+}
+
+fn write_certificates(supervisor: &Supervisor) -> Result<()> {
+    let key = KeyPair::generate()?;
+    supervisor.write("ca.key", key.serialize_pem())?;
+    let authority = CertifiedIssuer::self_signed(authority(), key)?;
     supervisor.write("ca.crt", authority.pem())?;
 
     let key = KeyPair::generate()?;

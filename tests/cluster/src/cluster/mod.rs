@@ -226,6 +226,11 @@ impl Cluster {
         self.write_kubeconfig(&json!({"token": self.admin_token, "as": name}))
     }
 
+    /// The same, by a client certificate.
+    pub fn kubeconfig_with_certificate(&self, name: &str) -> Result<PathBuf> {
+        self.write_kubeconfig(&credentials::certify(self.sandbox().state_dir(), name)?)
+    }
+
     /// For a user who has every right, and a name of their own in the audit log.
     pub fn kubeconfig_for_admin(&self, name: &str) -> Result<PathBuf> {
         let groups = [credentials::ADMIN_GROUP];
@@ -341,7 +346,8 @@ impl Cluster {
         format!("{prefix}-{}", self.serial.fetch_add(1, Ordering::Relaxed))
     }
 
-    fn write_kubeconfig(&self, user: &Value) -> Result<PathBuf> {
+    /// With this as its `user`.
+    pub fn write_kubeconfig(&self, user: &Value) -> Result<PathBuf> {
         let state_dir = self.sandbox().state_dir();
         let path = state_dir.join(self.numbered("user") + ".kubeconfig");
         fs::write(&path, credentials::kubeconfig(state_dir, user).to_string())?;

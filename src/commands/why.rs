@@ -1,0 +1,148 @@
+//! `why`: the log's account of a release, beside what the cluster says of it.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use serde::{Deserialize, Serialize};
+use tranche_cluster::{Kind, Object, apis, json, status};
+use tranche_domain::{ProblemKind, State};
+
+use super::source::Source;
+use super::summary::{self, Summary};
+use super::{facts, find, one_namespace};
+use crate::cli::{Global, Name};
+use crate::output::{self, Cell};
+use crate::paint::{Tone, paint};
+use crate::trail::why::{self, Asked, Why};
+use crate::trail::{Dossier, Filter, Outline};
+use crate::{connect, when};
+
+#[derive(Args)]
+pub struct WhyArgs {
+    /// NAME, rollout/NAME or canary/NAME
+    name: Name,
+    /// Of this release [default: the newest]
+    #[arg(long, value_name = "NUMBER")]
+    release: Option<u32>,
+    /// Read a stopped daemon's log, and not the cluster
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+/// Programs read this: only add fields.
+#[derive(Serialize)]
+struct Answer<'a> {
+    kind: String,
+    namespace: &'a str,
+    name: &'a str,
+    #[serde(flatten)]
+    why: Why,
+    release: Option<&'a Outline>,
+}
+
+pub async fn why(global: &Global, args: WhyArgs) -> Result<()> {
+    one_namespace(global)?;
+    let source = Source::open(global, args.data_dir.as_deref()).await?;
+    let live = match args.data_dir {
+        Some(_) => None,
+        None => find(&connect::client(global).await?, &args.name).await?,
+    };
+    let (kind, dossier) = consult(&source, &args, live.as_ref()).await?;
+    if let (Some(number), None) = (args.release, &dossier.release) {
+        bail!("the log has no release {number} of {}", args.name.of(kind));
+    }
+    let summary = live.map(|(kind, object)| Summary::of(kind, &object));
+    let asked = Asked {
+        kind,
+        name: &args.name.name,
+        flags: &global.flags(&source.namespace),
+        live: (summary.as_ref()).map(|summary| (summary.standing, summary.message.as_str())),
+    };
+    let answer = Answer {
+        kind: kind.to_string(),
+        namespace: &source.namespace,
+        name: asked.name,
+        why: why::explain(&dossier, &asked),
+        release: dossier.release.as_ref(),
+    };
+    match global.output {
+        Some(format) => output::data(format, &answer),
+        None => output::text(&in_words(&answer)),
+    }
+}
+
+/// Whoever is paged because the daemon is down still gets what the object's status holds.
+async fn consult(
+    source: &Source,
+    args: &WhyArgs,
+    live: Option<&(Kind, Object)>,
+) -> Result<(Kind, Dossier)> {
+    let name = live.map_or(args.name.clone(), |(kind, _)| args.name.of(*kind));
+    let read = async {
+        let (filter, mut dossier) = (Filter::default(), Dossier::about(args.release));
+        let (kind, first) = source.find(&name, &filter).await?;
+        let scope = source.scope(kind, &name.name);
+        let take = |envelope: &_| {
+            dossier.take(envelope);
+            Ok(())
+        };
+        source.read_on(&scope, (filter, first), take).await?;
+        if live.is_some_and(|(_, object)| dossier.stream() != Some(object.uid())) {
+            bail!("the log has only earlier objects of that name");
+        }
+        Ok((kind, dossier))
+    };
+    match (read.await, live.filter(|_| args.release.is_none())) {
+        (Err(error), Some((kind, object))) => {
+            let cause = output::explain(&error);
+            output::aside(&format!("this is from its status alone: {cause}"))?;
+            Ok((*kind, Dossier::of_state(state_in_status(*kind, object))))
+        }
+        (read, _) => read,
+    }
+}
+
+fn state_in_status(kind: Kind, object: &Object) -> State {
+    let mut conditions = json::items(&object["status"]["conditions"]).iter();
+    let blocked = conditions.find(|condition| condition["type"] == "Blocked");
+    let checkpoint = status::checkpoint(object).ok().flatten();
+    State {
+        plan: summary::plan(kind, object).map(Into::into),
+        mode: apis::mode(kind, object),
+        problem: blocked.and_then(|blocked| {
+            let reason = ProblemKind::deserialize(&blocked["reason"]).ok()?;
+            Some(reason.because(blocked["message"].as_str()?))
+        }),
+        progress: checkpoint.map(|at| at.progress).unwrap_or_default(),
+        ..State::default()
+    }
+}
+
+fn in_words(answer: &Answer) -> String {
+    let (why, release) = (&answer.why, answer.release);
+    let object = format!("{}/{}", answer.kind.to_lowercase(), answer.name);
+    let title = paint(Tone::Strong, &format!("{object} in {}", answer.namespace));
+    let headline = paint(why.standing.into(), &why.headline);
+    let mut rows = facts::labelled("Because:", why.cause.clone());
+    rows.extend(facts::checks(&why.checks, true));
+    rows.extend(release.into_iter().flat_map(facts::release));
+    if let Some(release) = release {
+        let then = (release.reason.clone()).filter(|reason| why.cause.as_ref() != Some(reason));
+        let ended = release.ended_at.map(when::with_age);
+        let ended = ended.map(|at| at + &then.map(|r| format!(": {r}")).unwrap_or_default());
+        rows.extend(facts::labelled("Ended:", ended));
+    }
+    rows.extend(facts::labelled("Now:", why.now.clone()));
+    let moves = why.next.iter().map(|next| {
+        let comment = Cell::new(Tone::Faint, format!("# {}", next.does));
+        vec!["".into(), Cell::new(Tone::Strong, &next.command), comment]
+    });
+    let paragraphs = [
+        format!("{title}: {headline}\n"),
+        output::columns(&rows),
+        output::columns(&Vec::from_iter(moves)),
+    ];
+    let paragraphs = paragraphs.into_iter().filter(|text| !text.is_empty());
+    Vec::from_iter(paragraphs).join("\n")
+}

@@ -1,0 +1,59 @@
+//! One page of the trail, from a log that is open here.
+
+use serde::{Deserialize, Serialize};
+use tranche_cluster::Kind;
+use tranche_store::{Envelope, Log, Selection};
+use uuid::Uuid;
+
+use super::{Filter, Scope};
+use crate::output::explain;
+
+const USUAL_LIMIT: usize = 500;
+/// So that a request is answered soon, however little matches.
+const MOST_LOOKED_AT: usize = 50_000;
+
+/// Programs read this: only add fields.
+#[derive(Serialize, Deserialize)]
+pub struct Page {
+    pub items: Vec<Envelope>,
+    pub log: Uuid,
+    /// Every match up to here has been given.
+    pub position: u64,
+    pub more: bool,
+    /// Why the event after these cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damage: Option<String>,
+}
+
+/// None if the log has never heard of that object.
+pub fn page(log: &Log, scope: &Scope, kinds: &[Kind], filter: &Filter) -> Option<Page> {
+    let selection = scope.selection(kinds);
+    if let Selection::Subject(subject) = &selection
+        && log.streams_of(subject).is_ok_and(|all| all.is_empty())
+    {
+        return None;
+    }
+    let (last, limit) = (log.position(), filter.limit.unwrap_or(USUAL_LIMIT));
+    let mut page = Page {
+        items: Vec::new(),
+        log: log.id(),
+        position: filter.after,
+        more: false,
+        damage: None,
+    };
+    for (looked_at, envelope) in log.walk(selection, filter.after, last).enumerate() {
+        match envelope {
+            Err(error) => page.damage = Some(explain(&error.into())),
+            Ok(_) if page.items.len() == limit || looked_at == MOST_LOOKED_AT => page.more = true,
+            Ok(envelope) => {
+                page.position = envelope.position;
+                page.items
+                    .extend(filter.admits(&envelope).then_some(envelope));
+                continue;
+            }
+        }
+        return Some(page);
+    }
+    page.position = last;
+    Some(page)
+}
