@@ -8,7 +8,6 @@ use crate::connect::{DRY_RUN, UsageOrConnection};
 use crate::{connect, ticket};
 
 /// Good for a minute, and until the daemon restarts.
-#[derive(Clone)]
 pub struct Pass {
     pub daemon: Client,
     prefix: String,

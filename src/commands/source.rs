@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -28,7 +29,7 @@ pub struct Source {
 }
 
 enum Place {
-    Daemon(Client, RefCell<Option<Pass>>),
+    Daemon(Client, RefCell<Option<Rc<Pass>>>),
     Stopped(Log),
 }
 
@@ -69,7 +70,7 @@ impl Source {
     /// The kind that a name has in the log, and its first page.
     pub async fn find(&self, name: &Name, filter: &Filter) -> Result<(Kind, Page)> {
         if let Place::Daemon(client, pass) = &self.place {
-            pass.replace(Some(Pass::get(client).await?));
+            pass.replace(Some(Pass::get(client).await?.into()));
         }
         let look_up = async |kind| {
             let page = self.page(&self.scope(kind, &name.name), filter).await;
@@ -104,7 +105,7 @@ impl Source {
         let answer = match answer {
             Some(answer) => answer,
             None => {
-                let pass = Pass::get(client).await?;
+                let pass = Rc::new(Pass::get(client).await?);
                 kept.replace(Some(pass.clone()));
                 ask(&pass).await
             }

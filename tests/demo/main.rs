@@ -13,25 +13,26 @@ use serde_json::json;
 use tranche_test_cluster::addresses::PROMETHEUS;
 use tranche_test_cluster::json::text;
 use tranche_test_cluster::{Cluster, Sandbox, Traffic};
-use tranche_test_support::{App, World, repository, step};
+use tranche_test_support::{App, Dashboard, World, repository, step};
 
 use crate::screen::Screen;
 
 /// It gets ready, and answers every request with 500.
 const BAD: &str = "errors";
+const DASHBOARD_PORT: u16 = 8417;
 
 /// Starts a throwaway cluster and Tranche, and shows a release.
 #[derive(Parser)]
 #[command(name = "cargo demo", bin_name = "cargo demo")]
 struct Options {
-    /// Stay up afterwards, for kubectl and tranche
+    /// Serve the dashboard, and stay up afterwards for kubectl and tranche
     #[arg(long)]
     keep: bool,
 }
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    let sandbox = Sandbox::enter();
+    let sandbox = Sandbox::enter_with_door(options.keep.then_some(DASHBOARD_PORT));
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
     match runtime.and_then(|runtime| runtime.block_on(run(&sandbox, &options))) {
         Ok(()) => ExitCode::SUCCESS,
@@ -47,12 +48,15 @@ async fn run(sandbox: &Sandbox, options: &Options) -> Result<()> {
     let world = World::install(cluster.clone(), env!("CARGO_BIN_EXE_tranche")).await?;
     cluster
         .while_alive(async {
-            let app = show_a_release(&world).await?;
-            if options.keep {
-                say_how_to_use(&app);
-                tokio::signal::ctrl_c().await?;
+            if !options.keep {
+                return show_a_release(&world).await.map(drop);
             }
-            Ok(())
+            let dashboard = Dashboard::start(&world.cli, &[]).await?;
+            let door = sandbox.lead_door_to(dashboard.address)?;
+            let url = format!("http://{door}/#token={}", dashboard.token);
+            println!("Watch it in your browser too: {url}");
+            say_how_to_use(&show_a_release(&world).await?, &url);
+            Ok(tokio::signal::ctrl_c().await?)
         })
         .await
 }
@@ -83,6 +87,8 @@ async fn show_a_release(world: &Arc<World>) -> Result<App> {
 
     println!("\n$ tranche history web");
     print!("{}", app.tranche("history", &[]).await?.ok()?);
+    println!("\n$ tranche why web");
+    print!("{}", app.tranche("why", &[]).await?.ok()?);
     let failures = traffic.failures();
     ensure!(
         failures
@@ -119,6 +125,7 @@ async fn release(app: &App, traffic: &Traffic, screen: &Screen<'_>) -> Result<()
     let let_it_show = |seconds| tokio::time::sleep(Duration::from_secs(seconds));
 
     let_it_show(2).await;
+    note_commit(app, "4be07d1").await?;
     screen.say("$ kubectl set image deployment/web app=app:v2");
     app.kubectl(&["set", "image", "deployment/web", "app=app:v2"])
         .await?
@@ -168,6 +175,7 @@ async fn bad_release(app: &App, screen: &Screen<'_>) -> Result<()> {
     })
     .await?;
     screen.say(&format!("$ kubectl set image deployment/web app=app:{BAD}"));
+    note_commit(app, "9f2c1ab").await?;
     app.set_image(BAD).await?;
     app.until_ended(2, false).await?;
     for failure in app.events("ReleaseFailed").await? {
@@ -177,7 +185,13 @@ async fn bad_release(app: &App, screen: &Screen<'_>) -> Result<()> {
     Ok(())
 }
 
-fn say_how_to_use(app: &App) {
+/// As a pipeline would, for the audit trail.
+async fn note_commit(app: &App, commit: &str) -> Result<()> {
+    let noted = json!({"metadata": {"annotations": {"audit.tranche.dev/commit": commit}}});
+    app.api().patch(&app.workload(), &noted).await.map(drop)
+}
+
+fn say_how_to_use(app: &App, dashboard: &str) {
     let (namespace, host) = (&app.namespace, &app.host);
     let join = app.world.cluster.sandbox().join_command();
     let directory = app
@@ -189,7 +203,11 @@ fn say_how_to_use(app: &App) {
         .to_owned();
     println!(
         "
-The cluster stays up until Ctrl-C. It has its own network; join it from another terminal:
+The cluster stays up until Ctrl-C. Its dashboard is at
+
+  {dashboard}
+
+It has its own network; join that from another terminal:
 
   {join} bash --norc
 
@@ -201,6 +219,7 @@ and there:
   tranche status web
   curl --header 'Host: {host}' http://127.0.0.1/
   tranche approve web        # or: tranche abort web --reason 'just trying'
+  tranche why web
   tranche history web
 
 Any image tag runs. One that contains \"broken\" never gets ready. The policy wants requests to

@@ -56,7 +56,7 @@ pub async fn watch(site: Data<Site>) -> HttpResponse {
 }
 
 enum News {
-    Watched(Event<DynamicObject>),
+    Watched(Box<Event<DynamicObject>>),
     Trouble(anyhow::Error),
 }
 
@@ -65,7 +65,7 @@ fn news(api: Api<DynamicObject>) -> impl Stream<Item = News> {
     let start = move || watcher(api.clone(), watcher::Config::default()).boxed_local();
     stream::unfold((start(), start), async |(mut events, start)| {
         let error = match events.next().await? {
-            Ok(event) => return Some((News::Watched(event), (events, start))),
+            Ok(event) => return Some((News::Watched(event.into()), (events, start))),
             Err(
                 watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error),
             ) => error.into(),
@@ -93,7 +93,7 @@ impl Fleet {
     fn hear(&mut self, burst: Vec<(Kind, News)>) -> Option<Line> {
         for (kind, news) in burst {
             match news {
-                News::Watched(event) => self.follow(kind, event),
+                News::Watched(event) => self.follow(kind, *event),
                 News::Trouble(error) => drop(self.troubles.insert(kind, Some(error))),
             }
         }

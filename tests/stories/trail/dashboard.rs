@@ -7,67 +7,47 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
-use tranche_test_cluster::MockServer;
-use tranche_test_support::{App, Browser, Cli, Running, World, step};
+use tranche_test_cluster::{MockServer, eventually};
+use tranche_test_support::{App, Browser, Dashboard, World, step};
 
 use super::HOSTILE;
 use crate::checks::{checked, errors_at};
 use crate::{access, column};
 
-struct Dashboard {
-    address: String,
-    token: String,
-    _process: Running,
-}
-
-impl Dashboard {
-    async fn start(cli: &Cli, flags: &[&str]) -> Result<Dashboard> {
-        let mut process =
-            cli.start(&[&["dashboard", "--listen", "127.0.0.1:0"], flags].concat())?;
-        let line = process.until("Open http://").await?;
-        let parts = line
-            .trim_start_matches("Open http://")
-            .split_once("/#token=");
-        let (address, token) = parts.context("no token")?;
-        Ok(Dashboard {
-            address: address.to_owned(),
-            token: token.to_owned(),
-            _process: process,
-        })
-    }
-
-    /// The answer, up to its end or to a line that holds `last`. Given headers replace the right ones.
-    async fn ask(
-        &self,
-        request: &str,
-        given: &[(&str, &str)],
-        body: &str,
-        last: &str,
-    ) -> Result<String> {
-        let (bearer, length) = (format!("Bearer {}", self.token), body.len().to_string());
-        let right = [
-            ("Host", self.address.as_str()),
-            ("Authorization", &bearer),
-            ("Content-Type", "application/json"),
-            ("Content-Length", &length),
-            ("Connection", "close"),
-        ];
-        let kept = (right.iter()).filter(|(name, _)| given.iter().all(|(other, _)| other != name));
-        let headers: String = (kept
-            .chain(given)
-            .map(|(name, value)| format!("{name}: {value}\r\n")))
-        .collect();
-        let mut socket = TcpStream::connect(&self.address).await?;
-        (socket.write_all(format!("{request} HTTP/1.1\r\n{headers}\r\n{body}").as_bytes())).await?;
-        let (mut lines, mut answer) = (BufReader::new(socket).lines(), String::new());
-        while let Some(line) = lines.next_line().await? {
-            answer += &format!("{line}\n");
-            if line.contains(last) {
-                break;
-            }
+/// The answer, up to its end or to a line that holds `last`. Given headers replace the right ones.
+async fn ask(
+    dashboard: &Dashboard,
+    request: &str,
+    given: &[(&str, &str)],
+    body: &str,
+    last: &str,
+) -> Result<String> {
+    let (bearer, length) = (
+        format!("Bearer {}", dashboard.token),
+        body.len().to_string(),
+    );
+    let right = [
+        ("Host", &*dashboard.address.to_string()),
+        ("Authorization", &bearer),
+        ("Content-Type", "application/json"),
+        ("Content-Length", &length),
+        ("Connection", "close"),
+    ];
+    let kept = (right.iter()).filter(|(name, _)| given.iter().all(|(other, _)| other != name));
+    let headers: String = (kept
+        .chain(given)
+        .map(|(name, value)| format!("{name}: {value}\r\n")))
+    .collect();
+    let mut socket = TcpStream::connect(dashboard.address).await?;
+    (socket.write_all(format!("{request} HTTP/1.1\r\n{headers}\r\n{body}").as_bytes())).await?;
+    let (mut lines, mut answer) = (BufReader::new(socket).lines(), String::new());
+    while let Some(line) = lines.next_line().await? {
+        answer += &format!("{line}\n");
+        if line.contains(last) {
+            break;
         }
-        Ok(answer)
     }
+    Ok(answer)
 }
 
 pub async fn it_answers_only_its_own_pages_and_has_only_its_users_rights(
@@ -91,7 +71,7 @@ pub async fn it_answers_only_its_own_pages_and_has_only_its_users_rights(
         (&command, ("Origin", "null"), 403),
         (&command, ("Authorization", ""), 401),
     ] {
-        let answer = dashboard.ask(request, &[header], "", "\"hello\"").await?;
+        let answer = ask(&dashboard, request, &[header], "", "\"hello\"").await?;
         ensure!(
             answer.starts_with(&format!("HTTP/1.1 {code}")),
             "{request} {header:?}: {answer}"
@@ -99,9 +79,7 @@ pub async fn it_answers_only_its_own_pages_and_has_only_its_users_rights(
         ensure!(answer.contains("frame-ancestors 'none'") && !answer.contains("access-control"));
     }
 
-    let fleet = dashboard
-        .ask("GET /api/fleet", &[], "", "\"fleet\"")
-        .await?;
+    let fleet = ask(&dashboard, "GET /api/fleet", &[], "", "\"fleet\"").await?;
     ensure!(
         fleet.contains("\"user\":\"viewer\"") && fleet.contains("\"trouble\":null"),
         "{fleet}"
@@ -110,15 +88,20 @@ pub async fn it_answers_only_its_own_pages_and_has_only_its_users_rights(
         fleet.contains("Deployment/web") && !fleet.contains(&theirs.namespace),
         "{fleet}"
     );
-    let foreign = dashboard
-        .ask(&format!("GET {}", page_of(&theirs)), &[], "", "\"view\"")
-        .await?;
+    let foreign = ask(
+        &dashboard,
+        &format!("GET {}", page_of(&theirs)),
+        &[],
+        "",
+        "\"view\"",
+    )
+    .await?;
     for part in ["\"summary\":null", "\"frames\":[]", "forbidden"] {
         ensure!(foreign.contains(part), "{foreign}");
     }
     let uid = ours.api().get(&ours.rollout()).await?["metadata"]["uid"].take();
     let abort = json!({"verb": "abort", "uid": uid}).to_string();
-    let refused = dashboard.ask(&command, &[], &abort, "message").await?;
+    let refused = ask(&dashboard, &command, &[], &abort, "message").await?;
     ensure!(
         refused.contains("403") && refused.contains("user viewer may not abort"),
         "{refused}"
@@ -150,9 +133,7 @@ async fn use_it(app: &App, dashboard: &Dashboard, browser: &Browser) -> Result<(
     );
     browser.goto(&home).await?;
     browser.until("#locked", "tranche dashboard").await?;
-    browser
-        .goto(&format!("{home}#token={}", dashboard.token))
-        .await?;
+    browser.goto(&dashboard.url()).await?;
     let entry = |standing| format!("a[data-id='{id}'][data-standing={standing}]");
     browser.until(&entry("Idle"), "web").await?;
     ensure!(
@@ -210,7 +191,7 @@ async fn use_it(app: &App, dashboard: &Dashboard, browser: &Browser) -> Result<(
     browser
         .press("#replay", &Browser::RIGHT.repeat(notches))
         .await?;
-    let link = tranche_test_cluster::eventually("the link to follow", async || {
+    let link = eventually("the link to follow", async || {
         let link = browser.current_url().await?;
         ensure!(
             link.as_str().ends_with(&format!("at={}", seq(&paused)?)),
@@ -236,7 +217,7 @@ async fn use_it(app: &App, dashboard: &Dashboard, browser: &Browser) -> Result<(
         .until("#headline", "Release 2 waits for approval at step 1 of 2")
         .await?;
 
-    let look = "return [document.title === 'ran', document.images.length, \
+    let look = "return [document.title === 'ran', document.querySelectorAll('img[onerror]').length, \
         document.body.textContent.includes(arguments[0]), \
         performance.getEntriesByType('resource').every(e => e.name.startsWith(location.origin))]";
     let found = browser.execute(look, vec![json!(markup)]).await?;

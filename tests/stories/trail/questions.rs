@@ -232,8 +232,9 @@ pub async fn why_names_the_pod_and_its_command_works(world: Arc<World>) -> Resul
 }
 
 pub async fn a_canarys_gate_is_explained_and_its_override_listed(world: Arc<World>) -> Result<()> {
-    let (app, hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
-    hooks.reply("/confirm-promotion", 403, HOSTILE);
+    let (mut app, hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    app.manifests.rollout["spec"]["analysis"]["webhooks"][0]["name"] = json!(HOSTILE);
+    hooks.reply("/confirm-promotion", 403, format!("{HOSTILE} CONFIDENTIAL"));
     app.apply_manifests().await?;
     app.until("set up", |status| status["phase"] == "Initialized")
         .await?;
@@ -255,6 +256,11 @@ pub async fn a_canarys_gate_is_explained_and_its_override_listed(world: Arc<Worl
             "{printed}"
         );
     }
+    ensure!(
+        !json!(app.history().await?)
+            .to_string()
+            .contains("CONFIDENTIAL")
+    );
     let why = data(&app, "why", &[]).await?;
     assert_eq!(why["standing"], "AwaitingApproval");
     assert_eq!(why["release"]["changes"][0]["to"], "app:v2");

@@ -38,6 +38,12 @@ pub async fn it_completes_colours_and_runs_as_a_kubectl_plugin(world: Arc<World>
         COMP_CWORD=2; _tranche tranche --byp history; echo ${COMPREPLY[@]}";
     assert_eq!(run(complete).await?, "--bypasses\n");
     run("KUBECONFIG=nowhere tranche lint -f deploy/examples/canary.yaml").await?;
+    let misspelt = "sed s/steps:/stepz:/ deploy/examples/canary.yaml | tranche lint -f -; echo $?";
+    let complaint = run(misspelt).await?;
+    ensure!(
+        complaint.contains("did you mean \"steps\"?") && complaint.ends_with("\n1\n"),
+        "{complaint}"
+    );
     let planned = run("KUBECONFIG=nowhere tranche plan -f - < deploy/examples/canary.yaml").await?;
     ensure!(planned.contains("approval"), "{planned}");
 

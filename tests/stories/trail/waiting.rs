@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tranche_test_cluster::Faults;
+use tranche_test_cluster::{Faults, eventually};
 use tranche_test_support::{App, Running, World, step};
 
 use super::json_lines;
@@ -47,8 +47,7 @@ pub async fn each_ending_has_its_exit_code(world: Arc<World>) -> Result<()> {
     ])
     .await?
     .ok()?;
-    tranche_test_cluster::eventually("the role to apply", async || wait(&[])?.end().await?.ok())
-        .await?;
+    eventually("the role to apply", async || wait(&[])?.end().await?.ok()).await?;
 
     let mut by_image = wait(&["--image", "app:v2"])?;
     by_image.until("waiting for app:v2 to arrive").await?;

@@ -4,6 +4,7 @@ mod app;
 mod browser;
 mod cli;
 mod daemon;
+mod dashboard;
 mod running;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ pub use app::{App, Manifests, Style, step};
 pub use browser::Browser;
 pub use cli::{Cli, Output};
 pub use daemon::{Daemon, LogMark};
+pub use dashboard::Dashboard;
 pub use running::Running;
 
 /// The daemon's user when it is installed from the manifests.

@@ -50,7 +50,7 @@ fn a_failure_that_a_release_outlives_is_one() {
 
 #[test]
 fn an_edit_is_one_if_it_asks_less_of_what_is_still_to_come() {
-    let edits: [(fn(&mut Plan), bool); 5] = [
+    let edits: [(fn(&mut Plan), _); 5] = [
         (|plan| plan.steps[1].pause = Pause::Seconds(1), true),
         (|plan| drop(plan.steps.pop()), true),
         (|plan| plan.steps[1].pause = Pause::UntilApproved, false),

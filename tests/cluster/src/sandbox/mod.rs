@@ -11,10 +11,12 @@
 //! The lifeline is a pipe. It carries signals inwards, and the kernel closes it when the outer
 //! process dies, so not even SIGKILL leaves anything running.
 
+mod door;
 mod init;
 mod network;
 mod outer;
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
@@ -32,6 +34,7 @@ pub struct Sandbox {
     pub(crate) programs: Programs,
     state_dir: PathBuf,
     nsenter: Vec<String>,
+    door: Option<SocketAddr>,
 }
 
 impl Sandbox {
@@ -42,9 +45,14 @@ impl Sandbox {
     /// SIGINT, SIGTERM and SIGHUP reach this process alone, so the cluster still works while it
     /// handles one. A second signal, or ten seconds, ends it.
     pub fn enter() -> Self {
+        Self::enter_with_door(None)
+    }
+
+    /// The same, perhaps with a port outside that [`Sandbox::lead_door_to`] gives a use.
+    pub fn enter_with_door(port: Option<u16>) -> Self {
         crate::use_ring_for_tls();
         let status = match Self::handed_over() {
-            Ok(None) => outer::run(),
+            Ok(None) => outer::run(port),
             Ok(Some(sandbox)) if process::id() == 1 => init::run(sandbox),
             Ok(Some(sandbox)) => return sandbox,
             Err(error) => Err(error),

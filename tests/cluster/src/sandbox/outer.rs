@@ -11,35 +11,43 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{self, SignalKind};
 
-use super::{HANDOVER, Sandbox, shell_status};
+use super::{HANDOVER, Sandbox, door, shell_status};
 use crate::programs::Programs;
 use tranche_test_preflight::Privilege;
 
 /// How long the program may take over a signal before it is killed.
 const TIME_TO_HANDLE_SIGNAL: Duration = Duration::from_secs(10);
 
-pub(super) fn run() -> Result<i32> {
+pub(super) fn run(door_port: Option<u16>) -> Result<i32> {
     let privilege = tranche_test_preflight::check().map_err(anyhow::Error::msg)?;
     let programs = Programs::install()?;
     raise_open_file_limit()?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let status = runtime.block_on(run_inside(privilege, programs))?;
+    let status = runtime.block_on(run_inside(privilege, programs, door_port))?;
     Ok(shell_status(status.code(), status.signal()))
 }
 
-async fn run_inside(privilege: Privilege, programs: Programs) -> Result<ExitStatus> {
+async fn run_inside(
+    privilege: Privilege,
+    programs: Programs,
+    door_port: Option<u16>,
+) -> Result<ExitStatus> {
     let mut signals = Signals::catch()?;
     let state = tempfile::Builder::new()
         .prefix("tranche-cluster-")
         .tempdir()
         .context("making a temporary directory")?;
-    let sandbox = Sandbox {
+    let mut sandbox = Sandbox {
         programs,
         state_dir: std::path::absolute(state.path())?,
         nsenter: Vec::new(),
+        door: None,
     };
+    if let Some(port) = door_port {
+        sandbox.door = Some(door::open_outside(&sandbox, port).await?);
+    }
     let mut unshare = spawn(privilege, &sandbox)?;
     let mut lifeline = unshare.stdin.take().context("unshare has no input")?;
 
