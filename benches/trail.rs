@@ -49,7 +49,12 @@ async fn measure(world: &Arc<World>) -> Result<ExitCode> {
     world.daemon.start().await?;
     // It verifies its whole log after a start, and that should not be what is measured.
     eventually("the log to be verified", async || {
-        ensure!(world.daemon.logged_since(mark)?.contains("verified"));
+        ensure!(
+            world
+                .daemon
+                .logged_since(mark)?
+                .contains("the log is whole")
+        );
         Ok(())
     })
     .await?;

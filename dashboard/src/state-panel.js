@@ -69,8 +69,11 @@ export function statePanel() {
       setText(message, moment.message);
       showTimeLeft(moment.pausedUntil, moment.time);
       showSteps(plan, moment.step, moment.outcome);
-      setText(weight, `${moment.weight}%`);
-      showSplit(moment.weight, plan.length === 0 || routesByWeight(plan), moment.outcome);
+      // Once it is the stable version, the routes' weight of 0 means that it has everything.
+      const isStable = moment.outcome === "Promoted" && moment.standing === "Released";
+      const share = isStable ? 100 : moment.weight;
+      setText(weight, `${share}%`);
+      showSplit(share, plan.length === 0 || routesByWeight(plan), isStable);
       showPods(moment.pods, moment.time !== null);
       showChecks(moment.checks);
     },
@@ -126,12 +129,12 @@ function drawSteps(steps, reached, outcome) {
 /**
  * @param {number} weight
  * @param {boolean} isWeighted
- * @param {Outcome | null} outcome
+ * @param {boolean} isStable
  */
-function drawSplit(weight, isWeighted, outcome) {
+function drawSplit(weight, isWeighted, isStable) {
   let note = `${100 - weight}% to the stable version`;
   if (!isWeighted) note = "No step routes by weight";
-  if (outcome === "Promoted" && weight === 0) note = "Promoted: this is now the stable version";
+  if (isStable) note = "It is now the stable version";
   return [splitBar(weight), h("p", { class: "muted" }, note)];
 }
 

@@ -19,12 +19,13 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
             new.policy.progress_deadline_seconds = edited.progress_deadline_seconds;
         }
     }
+    let is_by_policy = (state.plan.as_ref()).is_some_and(|old| differs_by_policy(old, &new));
     let new = &new.with_checks();
     let at = (state.plan.clone()).zip(state.running().map(|release| release.step));
     let accepted = || Event::PlanAccepted {
         plan: Box::new(new.clone()),
         eases: at.iter().any(|(old, step)| new.eases(old, *step)),
-        by: seen.edited_by.clone(),
+        by: seen.edited_by.clone().filter(|_| !is_by_policy),
     };
     let Some(old) = state.plan.clone() else {
         return decision.record(accepted());
@@ -65,6 +66,18 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
     {
         decision.record(advance::pause_started(step, new_pause, since));
     }
+}
+
+/// Whether only its `ReleasePolicy` has changed, which is not the doing of the rollout's last editor.
+fn differs_by_policy(old: &Plan, written: &Plan) -> bool {
+    let as_before = || Plan {
+        policy: old.policy.clone(),
+        ..written.clone()
+    };
+    // A Canary's own checks are in the same place.
+    (written.style != Style::Primary || written.policy.name != old.policy.name)
+        && written.policy != old.policy
+        && as_before().with_checks() == *old
 }
 
 /// A checkpoint has no plan, so an edit since then shows only in what its step had asked for.

@@ -76,3 +76,16 @@ fn a_deletion_puts_the_template_back_although_no_pod_is_available() {
         .when_seen(|seen| seen.workload.as_mut().unwrap().available = false);
     deleted(down).then(&["RolloutDeleted", "RollbackOrdered", "Revert"]);
 }
+
+#[test]
+fn a_change_of_policy_is_not_put_down_to_the_rollouts_last_editor() {
+    let editor = |edit: fn(&mut Plan)| {
+        let edited = Spec::at_rest(canary()).when_seen(|seen| {
+            seen.edited_by = Some("editor".into());
+            edit(seen.plan.as_mut().unwrap());
+        });
+        edited.news()[0].user().map(str::to_owned)
+    };
+    assert_eq!(editor(|plan| plan.policy.rollback_window = 1), None);
+    assert_eq!(editor(|plan| drop(plan.steps.pop())).unwrap(), "editor");
+}
