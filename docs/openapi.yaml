@@ -126,7 +126,7 @@ components:
       required: [items, log, position, more]
       properties:
         items: { type: array, items: { $ref: "#/components/schemas/Envelope" } }
-        log: { type: string, format: uuid }
+        log: { type: string, format: uuid, description: "It changes when the log is replaced, restored or recovered" }
         position: { type: integer, description: Every match up to here has been given }
         more: { type: boolean, description: "There may be more matches now. A page with more can be short, or empty" }
         damage: { type: string, description: Why the event after these cannot be read }

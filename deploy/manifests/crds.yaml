@@ -1912,6 +1912,12 @@ spec:
           spec:
             description: Steers a release once. The daemon answers in its status and later deletes it.
             properties:
+              gate:
+                description: >-
+                  The hook that an approval of a Canary is meant for. Without it, whichever is
+                  awaited.
+                nullable: true
+                type: string
               reason:
                 description: Why, for the audit trail.
                 maxLength: 1000

@@ -64,7 +64,6 @@ pub fn steps(steps: &[StepSummary], present: Option<(usize, Cell)>) -> Rows {
             Some((at, state)) if number == *at => state.clone(),
             _ => "".into(),
         };
-        let weight = step.weight.map(|weight| format!("{weight}%"));
         let pause = match step.pause_seconds {
             None => "approval".into(),
             Some(0) => "-".into(),
@@ -73,13 +72,32 @@ pub fn steps(steps: &[StepSummary], present: Option<(usize, Cell)>) -> Rows {
         let plain = [
             number.to_string(),
             step.replicas.clone(),
-            weight.unwrap_or("-".into()),
+            step.weight.map_or("-".into(), |weight| share(step, weight)),
             pause,
         ];
         plain.map(Cell::from).into_iter().chain([state]).collect()
     });
     let heading = heading.map(|text| Cell::new(Tone::Faint, text));
     [heading.into()].into_iter().chain(rows).collect()
+}
+
+/// `step` is the running one, if there is one.
+pub fn traffic(weight: u32, step: Option<&StepSummary>) -> Rows {
+    let told = match step {
+        Some(step) if step.weight.is_none() && weight == 0 => "follows the pods".to_owned(),
+        Some(step) => format!("{} to the new version", share(step, weight)),
+        None => format!("{weight}% to the new version"),
+    };
+    labelled("Traffic:", [told])
+}
+
+fn share(step: &StepSummary, weight: u32) -> String {
+    match (step.mirror, step.matches, weight) {
+        (Some(copied), ..) => format!("a copy of {copied}"),
+        (_, true, 0) => "matches".into(),
+        (_, true, _) => format!("matches and {weight}%"),
+        _ => format!("{weight}%"),
+    }
 }
 
 pub fn passed() -> Cell {

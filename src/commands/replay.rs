@@ -80,7 +80,7 @@ pub async fn replay(global: &Global, args: ReplayArgs) -> Result<()> {
             At::Time(when) => frame.time <= when.end,
         };
         if is_reached {
-            let plan = dossier.state.plan.as_deref();
+            let plan = dossier.plan.as_deref();
             moment = Some(Moment {
                 kind: kind.to_string(),
                 namespace: source.namespace.clone(),
@@ -116,6 +116,7 @@ fn in_words(moment: &Moment) -> String {
     let standing = Cell::new(frame.standing.into(), format!("{:?}", frame.standing));
     let pods = (frame.ready_new_pods.zip(frame.replicas)).filter(|_| state.running().is_some());
     let pods = pods.map(|(ready, size)| format!("{ready} ready, for a workload of {size}"));
+    let running = (frame.step.checked_sub(1)).and_then(|index| moment.steps.get(index));
     let name = format!("{}/{}", moment.namespace, moment.name);
     let rows = [
         facts::labelled(&format!("{}:", moment.kind), [name]),
@@ -123,10 +124,7 @@ fn in_words(moment: &Moment) -> String {
         facts::labelled("Standing:", [standing]),
         moment.release.iter().flat_map(facts::release).collect(),
         facts::labelled("New pods:", pods),
-        facts::labelled(
-            "Traffic:",
-            [format!("{}% to the new version", frame.weight)],
-        ),
+        facts::traffic(frame.weight, running.filter(|_| frame.outcome.is_none())),
         facts::checks(&moment.checks, true),
         facts::labelled("Then:", [frame.message.clone()]),
     ];

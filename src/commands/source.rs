@@ -17,11 +17,13 @@ use super::pass::Pass;
 use super::{status_code, the_one};
 use crate::cli::{Global, Name};
 use crate::connect::{self, UsageOrConnection};
-use crate::trail::{self, Filter, KINDS, Page, Scope};
+use crate::daemon::UNKNOWN_NAME;
+use crate::trail::{self, Filter, KINDS, Page, Scope, Trail};
 
 /// Thrice as long as the daemon stays silent.
 const LONGEST_SILENCE: Duration = Duration::from_secs(45);
-const BEFORE_RETRYING: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 
 pub struct Source {
     pub namespace: String,
@@ -30,7 +32,7 @@ pub struct Source {
 
 enum Place {
     Daemon(Client, RefCell<Option<Rc<Pass>>>),
-    Stopped(Log),
+    Stopped(Trail),
 }
 
 /// What a follower hears.
@@ -52,7 +54,7 @@ impl Source {
         let namespace = global.namespace.clone().or(from_context.ok());
         Ok(Source {
             namespace: namespace.unwrap_or_else(|| "default".into()),
-            place: Place::Stopped(Log::open_existing(directory)?),
+            place: Place::Stopped(Log::open_existing(directory)?.into()),
         })
     }
 
@@ -100,7 +102,9 @@ impl Source {
         let old = kept.borrow().clone();
         let mut answer = None;
         if let Some(pass) = old {
-            answer = Some(ask(&pass).await).filter(|answer| code_of(answer) != Some(401));
+            // A daemon that has restarted knows neither the ticket nor the certificate in it.
+            let is_stale = |error: &_| status_code(error).is_none_or(|code| code == 401);
+            answer = Some(ask(&pass).await).filter(|answer| !answer.as_ref().is_err_and(is_stale));
         }
         let answer = match answer {
             Some(answer) => answer,
@@ -110,11 +114,15 @@ impl Source {
                 ask(&pass).await
             }
         };
-        match code_of(&answer) {
-            Some(404) if matches!(scope, Scope::Object { .. }) => Ok(None),
-            Some(400) => answer.context(UsageOrConnection("the filter is wrong")),
-            _ => answer,
-        }
+        let Err(error) = answer else {
+            return answer;
+        };
+        Err(match status_code(&error) {
+            _ if is_unknown_name(&error) => return Ok(None),
+            Some(404) => error.context(UsageOrConnection("no daemon with an audit API answers")),
+            Some(400) => error.context(UsageOrConnection("the filter is wrong")),
+            _ => error,
+        })
     }
 
     /// Hands over the events of this page and of those after it. Returns the filter to go on with.
@@ -130,7 +138,7 @@ impl Source {
             page.damage.map_or(Ok(()), |damage| Err(anyhow!(damage)))?;
             (filter.after, filter.log) = (page.position, Some(page.log));
             if page.more {
-                next = self.page(scope, &filter).await?;
+                next = Some((self.page(scope, &filter).await?).context("the log was replaced")?);
             }
         }
         Ok(filter)
@@ -145,7 +153,7 @@ pub fn follow(client: Client, scope: Scope, mut filter: Filter) -> impl Stream<I
         scope,
         filter,
         lines: None,
-        has_failed: false,
+        rest: Duration::ZERO,
     };
     stream::unfold(follower, |mut follower| async move {
         Some((follower.next().await, follower))
@@ -157,18 +165,22 @@ struct Follower {
     scope: Scope,
     filter: Filter,
     lines: Option<LocalBoxStream<'static, std::io::Result<String>>>,
-    has_failed: bool,
+    /// Before the next call.
+    rest: Duration,
 }
 
 impl Follower {
     async fn next(&mut self) -> News {
-        if self.has_failed {
-            sleep(BEFORE_RETRYING).await;
+        if !self.rest.is_zero() {
+            sleep(self.rest).await;
         }
         let page = timeout(LONGEST_SILENCE, self.page()).await;
         let page = page.context("the daemon has fallen silent").flatten();
-        self.has_failed = !page.as_ref().is_ok_and(|page| page.damage.is_none());
-        self.lines.take_if(|_| self.has_failed);
+        if page.as_ref().is_ok_and(|page| page.damage.is_none()) {
+            self.rest = Duration::ZERO;
+        } else {
+            (self.lines, self.rest) = (None, (self.rest * 2).clamp(FIRST_RETRY, SLOWEST_RETRY));
+        }
         match page {
             Ok(page) => {
                 (self.filter.after, self.filter.log) = (page.position, Some(page.log));
@@ -201,13 +213,13 @@ impl Follower {
     }
 }
 
+pub fn is_unknown_name(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.message == UNKNOWN_NAME)
+}
+
 fn route(scope: &Scope, filter: &Filter) -> Result<String> {
     let query = serde_urlencoded::to_string(filter)?;
     Ok(format!("{}?{query}", scope.route()))
-}
-
-fn code_of(answer: &Result<Option<Page>>) -> Option<u16> {
-    status_code(answer.as_ref().err()?)
 }
 
 fn wrong_filter(why: String) -> anyhow::Error {

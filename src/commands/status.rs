@@ -153,7 +153,11 @@ fn in_words(Shown { summary, checks }: &Shown) -> String {
     let new_pods = format!("{} of {} ready", summary.ready_new_pods, summary.new_pods);
     let old_pods = summary.ready_stable_pods.zip(summary.stable_pods);
     let old_pods = old_pods.map(|(ready, all)| format!("{ready} of {all} ready"));
-    let (name, weight) = (&summary.name, summary.weight);
+    let (name, step) = (
+        &summary.name,
+        summary.step.filter(|_| summary.is_stepping()),
+    );
+    let running = step.and_then(|step| summary.steps.get(step.checked_sub(1)?));
     let failed = (summary.failed_checks > 0).then(|| summary.failed_checks.to_string());
     let rows = [
         facts::labelled(
@@ -165,7 +169,7 @@ fn in_words(Shown { summary, checks }: &Shown) -> String {
         facts::labelled("Release:", release),
         facts::labelled("Old pods:", old_pods),
         facts::labelled("New pods:", summary.is_stepping().then_some(new_pods)),
-        facts::labelled("Traffic:", [format!("{weight}% to the new version")]),
+        facts::traffic(summary.weight, running),
         facts::checks(checks, false),
         facts::labelled("Failed rounds:", failed),
         facts::labelled("Time left:", time_left(summary, Timestamp::now())),

@@ -6,19 +6,19 @@ use anyhow::{Context, Result, bail};
 use kube::api::{DeleteParams, PostParams};
 use kube::runtime::wait::await_condition;
 use kube::{Api, Client};
-use tranche_cluster::Kind;
 use tranche_cluster::command::{
     CommandResult, CommandVerb, ReleaseCommand, ReleaseCommandSpec, Target, TargetKind,
 };
+use tranche_cluster::{Kind, Object};
 use tranche_domain::Verb;
 use uuid::Uuid;
 
-use super::summary::Summary;
+use super::summary::{self, Summary};
 use super::{get, one_namespace};
 use crate::cli::{ApproveArgs, Global, Name, SteerArgs};
 use crate::{connect, output};
 
-/// Approves the step and revision that status shows, so that it cannot pass a later one.
+/// Approves the step, gate and revision that status shows, so that it cannot pass a later one.
 pub async fn approve(global: &Global, ApproveArgs { steer, step }: ApproveArgs) -> Result<()> {
     order(global, CommandVerb::Approve, steer, step).await
 }
@@ -45,6 +45,7 @@ async fn order(
         verb,
         revision: steer.revision.or(shown.revision.filter(|_| is_pinned)),
         step: step.filter(|_| matches!(verb, CommandVerb::Approve)),
+        gate: gate_in_status(kind, &rollout).filter(|_| matches!(verb, CommandVerb::Approve)),
         reason: steer.reason,
         user: None,
     };
@@ -54,6 +55,11 @@ async fn order(
         Some(format) => output::data(format, &command),
         None => output::line(&output::printable(&done)),
     }
+}
+
+fn gate_in_status(kind: Kind, rollout: &Object) -> Option<String> {
+    let state = summary::state_in_status(kind, rollout);
+    Some(state.gate()?.name.clone())
 }
 
 pub fn target(kind: Kind, name: &str, uid: &str) -> Target {

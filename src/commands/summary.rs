@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tranche_cluster::flagger::{self, Canary};
 use tranche_cluster::kruise::status_api::{RolloutStatus, TrancheStatus};
-use tranche_cluster::{Cache, Kind, Object, Settings, json, kruise, status};
-use tranche_domain::{Pause, Plan, Standing, Step};
+use tranche_cluster::{Cache, Kind, Object, Settings, apis, json, kruise, status};
+use tranche_domain::{Pause, Plan, ProblemKind, Standing, State, Step, Weight};
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,6 +43,11 @@ pub struct StepSummary {
     pub weight: Option<u32>,
     /// Absent if the step waits for approval.
     pub pause_seconds: Option<u32>,
+    /// It routes matching requests, beside its weight.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub matches: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<Weight>,
     /// Its pause and its checks take so long at least.
     #[serde(skip)]
     pub least_seconds: i64,
@@ -88,7 +93,7 @@ impl Summary {
                 .iter()
                 .flat_map(steps)
                 .collect(),
-            standing: shared.standing.unwrap_or_default(),
+            standing: standing(&canary.0, &shared),
             stable_pods: shared.stable_pods,
             ready_stable_pods: shared.ready_stable_pods,
             failed_checks: shared.failed_checks,
@@ -122,12 +127,12 @@ impl Summary {
             weight: ours.weight,
             new_pods: in_steps.map_or(0, |canary| canary.canary_replicas),
             ready_new_pods: in_steps.map_or(0, |canary| canary.canary_ready_replicas),
-            paused_until: ours.paused_until.map(|time| time.0),
+            paused_until: ours.paused_until.as_ref().map(|time| time.0),
             steps: plan(Kind::Rollout, rollout)
                 .iter()
                 .flat_map(steps)
                 .collect(),
-            standing: ours.standing.unwrap_or_default(),
+            standing: standing(rollout, &ours),
             stable_pods: ours.stable_pods,
             ready_stable_pods: ours.ready_stable_pods,
             failed_checks: ours.failed_checks,
@@ -149,8 +154,34 @@ impl Summary {
     }
 }
 
+fn blockage(object: &Object) -> Option<&Value> {
+    let mut conditions = json::items(&object["status"]["conditions"]).iter();
+    conditions.find(|condition| condition["type"] == "Blocked")
+}
+
+/// One that has never had a valid plan has no standing in its status.
+fn standing(object: &Object, ours: &TrancheStatus) -> Standing {
+    let blocked = blockage(object).map(|_| Standing::Blocked);
+    blocked.or(ours.standing).unwrap_or_default()
+}
+
+/// What its checkpoint, spec and conditions tell.
+pub fn state_in_status(kind: Kind, object: &Object) -> State {
+    let checkpoint = status::checkpoint(object).ok().flatten();
+    State {
+        plan: plan(kind, object).map(Into::into),
+        mode: apis::mode(kind, object),
+        problem: blockage(object).and_then(|blocked| {
+            let reason = ProblemKind::deserialize(&blocked["reason"]).ok()?;
+            Some(reason.because(blocked["message"].as_str()?))
+        }),
+        progress: checkpoint.map(|at| at.progress).unwrap_or_default(),
+        ..State::default()
+    }
+}
+
 /// As far as the object tells: of its policy, status has only a running release's.
-pub fn plan(kind: Kind, object: &Object) -> Option<Plan> {
+fn plan(kind: Kind, object: &Object) -> Option<Plan> {
     let checkpoint = status::checkpoint(object).ok().flatten();
     let mut plan = match kind {
         Kind::Canary => {
@@ -181,6 +212,9 @@ pub fn steps(plan: &Plan) -> Vec<StepSummary> {
             Pause::Seconds(seconds) => Some(seconds),
             Pause::UntilApproved => None,
         },
+        matches: (plan.traffic_at(number)).is_some_and(|traffic| !traffic.matches.is_empty()),
+        mirror: (plan.traffic_at(number).map(|traffic| traffic.mirror))
+            .filter(|share| *share > Weight::NONE),
         least_seconds: plan.least_seconds(step).into(),
     };
     (1..).zip(&plan.steps).map(summary).collect()

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use serde::{Deserialize, Serialize};
-use tranche_cluster::{Kind, Object, apis, json, status};
-use tranche_domain::{ProblemKind, State};
+use serde::Serialize;
+use tranche_cluster::{Kind, Object};
 
 use super::source::Source;
 use super::summary::{self, Summary};
@@ -97,25 +96,12 @@ async fn consult(
         (Err(error), Some((kind, object))) => {
             let cause = output::explain(&error);
             output::aside(&format!("this is from its status alone: {cause}"))?;
-            Ok((*kind, Dossier::of_state(state_in_status(*kind, object))))
+            Ok((
+                *kind,
+                Dossier::of_state(summary::state_in_status(*kind, object)),
+            ))
         }
         (read, _) => read,
-    }
-}
-
-fn state_in_status(kind: Kind, object: &Object) -> State {
-    let mut conditions = json::items(&object["status"]["conditions"]).iter();
-    let blocked = conditions.find(|condition| condition["type"] == "Blocked");
-    let checkpoint = status::checkpoint(object).ok().flatten();
-    State {
-        plan: summary::plan(kind, object).map(Into::into),
-        mode: apis::mode(kind, object),
-        problem: blocked.and_then(|blocked| {
-            let reason = ProblemKind::deserialize(&blocked["reason"]).ok()?;
-            Some(reason.because(blocked["message"].as_str()?))
-        }),
-        progress: checkpoint.map(|at| at.progress).unwrap_or_default(),
-        ..State::default()
     }
 }
 
@@ -128,7 +114,11 @@ fn in_words(answer: &Answer) -> String {
     rows.extend(facts::checks(&why.checks, true));
     rows.extend(release.into_iter().flat_map(facts::release));
     if let Some(release) = release {
-        let then = (release.reason.clone()).filter(|reason| why.cause.as_ref() != Some(reason));
+        let failure = (release.failure.clone()).filter(|reason| why.cause.as_ref() != Some(reason));
+        rows.extend(facts::labelled("Failed:", failure));
+        let is_told =
+            |reason: &String| [&why.cause, &release.failure].contains(&&Some(reason.clone()));
+        let then = release.reason.clone().filter(|reason| !is_told(reason));
         let ended = release.ended_at.map(when::with_age);
         let ended = ended.map(|at| at + &then.map(|r| format!(": {r}")).unwrap_or_default());
         rows.extend(facts::labelled("Ended:", ended));

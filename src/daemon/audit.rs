@@ -14,14 +14,15 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout_at};
 use tranche_cluster::Kind;
-use tranche_store::Log;
 
 use super::server::{Shared, failure, starting};
 use crate::admission::access;
-use crate::trail::{self, Filter, KINDS, Page, Scope};
+use crate::trail::{self, Filter, KINDS, Page, Scope, Trail};
 use crate::{output, ticket};
 
 pub const JSON_LINES: &str = "application/jsonl";
+/// Tells this 404 from a proxy's, or an older daemon's.
+pub const UNKNOWN_NAME: &str = "the log has nothing on it";
 const OPENAPI: &str = include_str!("../../docs/openapi.yaml");
 /// Then its reader must come back, and so have their rights checked again.
 const LONGEST_STREAM: Duration = Duration::from_secs(60);
@@ -56,7 +57,7 @@ async fn openapi() -> HttpResponse {
 
 async fn events(shared: Data<Shared>, request: HttpRequest) -> HttpResponse {
     serve(&shared, &request, async |grant| {
-        let filter = filter(&request, &grant.log)?;
+        let filter = filter(&request, &grant.trail)?;
         let page = grant.page(filter.clone()).await?;
         Ok(match filter.follow {
             true => follow(grant, filter, page),
@@ -91,7 +92,7 @@ async fn history(shared: Data<Shared>, request: HttpRequest) -> HttpResponse {
 
 /// What one user may read.
 struct Grant {
-    log: Log,
+    trail: Trail,
     scope: Scope,
     kinds: Vec<Kind>,
 }
@@ -101,9 +102,9 @@ impl Grant {
         let (grant, turn) = (self.clone(), READERS.acquire().await);
         let read = move || {
             let _turn = turn;
-            trail::page(&grant.log, &grant.scope, &grant.kinds, &filter)
+            trail::page(&grant.trail, &grant.scope, &grant.kinds, &filter)
         };
-        let unknown = || (StatusCode::NOT_FOUND, "the log has nothing on it".into());
+        let unknown = || (StatusCode::NOT_FOUND, UNKNOWN_NAME.into());
         web::block(read).await.map_err(broken)?.ok_or_else(unknown)
     }
 }
@@ -121,7 +122,14 @@ async fn serve(
         let user = ticket_holder(shared, request);
         let user = user.map_err(|error| (StatusCode::UNAUTHORIZED, error.to_string()))?;
         let kinds = permitted(shared, &user, &scope).await?;
-        answer(Arc::new(Grant { log, scope, kinds })).await
+        let open = async || web::block(|| Trail::from(log)).await.map_err(broken);
+        let trail = shared.trail.get_or_try_init(open).await?.clone();
+        answer(Arc::new(Grant {
+            trail,
+            scope,
+            kinds,
+        }))
+        .await
     };
     (granted.await).unwrap_or_else(|(code, message)| failure(code, &message))
 }
@@ -173,12 +181,12 @@ async fn permitted(shared: &Shared, user: &UserInfo, scope: &Scope) -> Result<Ve
     }
 }
 
-fn filter(request: &HttpRequest, log: &Log) -> Result<Filter, Refusal> {
+fn filter(request: &HttpRequest, Trail { log, era }: &Trail) -> Result<Filter, Refusal> {
     let parsed = Query::<Filter>::from_query(request.query_string());
     let checked = (parsed.map_err(|error| error.to_string()))
         .and_then(|Query(filter)| filter.check().map(|()| filter));
     let filter = checked.map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-    if filter.after > log.position() || filter.log.is_some_and(|id| id != log.id()) {
+    if filter.after > log.position() || filter.log.is_some_and(|id| id != *era) {
         let why = "the log has been replaced since that page; read it again from the start";
         return Err((StatusCode::GONE, why.into()));
     }
@@ -210,7 +218,7 @@ async fn await_page(
     end: Instant,
 ) -> Option<Page> {
     let due = (Instant::now() + LONGEST_SILENCE).min(end);
-    let mut position = grant.log.watch_position();
+    let mut position = grant.trail.log.watch_position();
     filter.after = after;
     while Instant::now() < end {
         let grown = position.wait_for(|position| *position > filter.after);

@@ -31,7 +31,7 @@ use tranche_outbound::Outbound;
 use tranche_rollout::{Announcer, Meters, Registry, Services};
 use tranche_store::{Log, Options};
 
-pub use self::audit::JSON_LINES;
+pub use self::audit::{JSON_LINES, UNKNOWN_NAME};
 pub use self::backup::ROUTE as BACKUP_ROUTE;
 use self::digests::Digests;
 use self::health::Health;
@@ -67,6 +67,7 @@ pub async fn run(global: &Global, args: RunArgs) -> Result<()> {
             partition_limit: args.partition_percent_limit,
         },
         health: OnceLock::new(),
+        trail: Default::default(),
     });
     if args.local {
         peers::refuse_if_installed(&client).await?;

@@ -11,11 +11,13 @@ use anyhow::Result;
 use kube::api::DynamicObject;
 use kube::core::Status;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use tokio::sync::OnceCell;
 use tranche_cluster::CONVERSION_PATH;
 
 use super::health::Health;
 use super::{audit, backup, converter, local, tls};
 use crate::admission::{Admission, Hook};
+use crate::trail::Trail;
 
 /// A review holds an object twice, and the API server takes objects of up to 3 MB.
 const LARGEST_REVIEW: usize = 7 << 20;
@@ -28,6 +30,8 @@ pub struct Shared {
     pub admission: Admission,
     /// Set once the caches are filled. Before that, admission could miss a Rollout.
     pub health: OnceLock<Health>,
+    /// Set by its first reader.
+    pub trail: OnceCell<Trail>,
 }
 
 type Review = Json<AdmissionReview<DynamicObject>>;

@@ -1,11 +1,14 @@
 //! Replays one name's events, and keeps what there is to say of one of its releases.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use tranche_cluster::status;
-use tranche_domain::{Change, Ending, Event, Release, Severity, Stage, Standing, State};
+use tranche_domain::{
+    Change, Ending, Event, Plan, Promotion, Release, Severity, Stage, Standing, State,
+};
 use tranche_journal::Fold;
 use tranche_store::Envelope;
 
@@ -24,9 +27,11 @@ pub struct Dossier {
     pub releases: VecDeque<Outline>,
     /// The chosen release, or else the newest.
     pub release: Option<Outline>,
-    /// As it was until the next release began.
+    /// The present one; or for a chosen release, as that left it.
     pub state: State,
-    /// Its events. Before any release, the object's.
+    /// The last that the release ran by. Before any release, the present one.
+    pub plan: Option<Arc<Plan>>,
+    /// Its events, and the notable ones until the next release. Before any, the object's.
     pub frames: Vec<Frame>,
     /// Its last round of checks, and the gate that refuses.
     pub readings: Vec<Reading>,
@@ -67,6 +72,8 @@ pub struct Frame {
     pub step: usize,
     pub outcome: Option<Ending>,
     pub weight: u32,
+    /// The release's revision has become the stable one.
+    pub is_stable: bool,
     pub ready_new_pods: Option<u32>,
     pub replicas: Option<u32>,
     pub paused_until: Option<Timestamp>,
@@ -84,6 +91,7 @@ impl Dossier {
     pub fn of_state(state: State) -> Dossier {
         Dossier {
             release: state.progress.release.as_ref().map(Outline::of),
+            plan: state.plan.clone(),
             state,
             ..Dossier::default()
         }
@@ -122,10 +130,16 @@ impl Dossier {
             if is_new_release {
                 (self.frames, self.readings) = (Vec::new(), Vec::new());
             }
-            if had_claim || self.present.has_claim() || newest.is_none() {
+            let is_its_own = is_new_release || had_claim || newest.is_none();
+            if is_its_own || frame.severity.is_some() {
                 self.frames.push(frame.clone());
             }
-            (self.state, self.release) = (self.present.clone(), newest.cloned());
+            if is_its_own || self.chosen.is_none() {
+                (self.state, self.release) = (self.present.clone(), newest.cloned());
+            }
+            if is_new_release || newest.is_none_or(|release| release.ended_at.is_none()) {
+                self.plan = self.present.plan.clone();
+            }
             self.keep_readings(&told);
         }
         Some(frame)
@@ -210,6 +224,7 @@ impl Dossier {
             message: status::in_words(state, None),
             step: release.map_or(0, |release| release.step),
             outcome: release.and_then(|release| release.ending),
+            is_stable: release.is_some_and(|release| release.promotion == Promotion::Done),
             weight: state.progress.weight.percent(),
             ready_new_pods: self.ready_new_pods,
             replicas: release.and_then(|release| release.replicas),

@@ -7,6 +7,6 @@ mod told;
 pub mod why;
 
 pub use self::dossier::{Dossier, Frame, Outline};
-pub use self::page::{Page, page};
+pub use self::page::{Page, Trail, page};
 pub use self::query::{Filter, KINDS, Scope};
 pub use self::told::{Reading, Told};

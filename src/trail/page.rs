@@ -25,8 +25,27 @@ pub struct Page {
     pub damage: Option<String>,
 }
 
+/// An open log. Its era cannot change while it is open, so that is found once.
+#[derive(Clone)]
+pub struct Trail {
+    pub log: Log,
+    pub era: Uuid,
+}
+
+impl From<Log> for Trail {
+    fn from(log: Log) -> Trail {
+        let era = log.era();
+        Trail { log, era }
+    }
+}
+
 /// None if the log has never heard of that object.
-pub fn page(log: &Log, scope: &Scope, kinds: &[Kind], filter: &Filter) -> Option<Page> {
+pub fn page(
+    Trail { log, era }: &Trail,
+    scope: &Scope,
+    kinds: &[Kind],
+    filter: &Filter,
+) -> Option<Page> {
     let selection = scope.selection(kinds);
     if let Selection::Subject(subject) = &selection
         && log.streams_of(subject).is_ok_and(|all| all.is_empty())
@@ -36,7 +55,7 @@ pub fn page(log: &Log, scope: &Scope, kinds: &[Kind], filter: &Filter) -> Option
     let (last, limit) = (log.position(), filter.limit.unwrap_or(USUAL_LIMIT));
     let mut page = Page {
         items: Vec::new(),
-        log: log.id(),
+        log: *era,
         position: filter.after,
         more: false,
         damage: None,

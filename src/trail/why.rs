@@ -64,7 +64,7 @@ pub fn explain(dossier: &Dossier, asked: &Asked) -> Why {
         .filter(|verb| is_present && accepts(state, *verb));
     let mut why = Why {
         standing,
-        headline: headline(state, standing),
+        headline: headline(dossier, standing),
         cause: cause(dossier, now.as_deref()),
         now,
         checks: dossier.readings.clone(),
@@ -88,14 +88,24 @@ fn accepts(state: &State, verb: Verb) -> bool {
         reason: None,
         by: String::new(),
         via: Via::ReleaseCommand,
+        gate: None,
         objection: None,
     };
     let events = decide(state, &Input::Commanded(command), Timestamp::MIN);
     !matches!(events.first(), None | Some(Event::CommandRefused { .. }))
 }
 
-fn headline(state: &State, standing: Standing) -> String {
-    let of_release = (state.progress.release.as_ref()).map(|one| course(state, one, standing));
+fn headline(dossier: &Dossier, standing: Standing) -> String {
+    let state = &dossier.state;
+    let steps = dossier.plan.as_ref().map_or(0, |plan| plan.steps.len());
+    let of_release = (state.progress.release.as_ref()).map(|one| course(one, steps, standing));
+    let has_skipped = (dossier.frames.iter()).any(|frame| frame.r#type == "ReleaseSkipped");
+    let since = if has_skipped {
+        ". A later template passed with no release"
+    } else {
+        ""
+    };
+    let of_release = of_release.map(|course| course + since);
     let of_rollout = match (state.mode, standing) {
         (Mode::Deleted, _) if state.has_let_go() => "It was deleted",
         (Mode::Deleted, _) => "It is being deleted",
@@ -109,8 +119,7 @@ fn headline(state: &State, standing: Standing) -> String {
     of_release.map_or(of_rollout.into(), |last| format!("{of_rollout}. {last}"))
 }
 
-fn course(state: &State, release: &Release, standing: Standing) -> String {
-    let steps = state.plan.as_ref().map_or(0, |plan| plan.steps.len());
+fn course(release: &Release, steps: usize, standing: Standing) -> String {
     let at = match release.step {
         0 => "before its first step".to_owned(),
         step => format!("at step {step} of {steps}"),

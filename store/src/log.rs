@@ -133,6 +133,15 @@ impl Log {
         self.0.id
     }
 
+    /// Changes whenever positions may have been given out anew: with each gap, recovery or rewrite
+    /// on record. Finding it reads all of the log's own stream.
+    pub fn era(&self) -> Uuid {
+        let notes = self.read(notes::STREAM, 0).map_while(Result::ok);
+        let incidents =
+            notes.filter(|note| !matches!(Note::of(note), Some(Note::EventsRemoved { .. })));
+        incidents.last().map_or(self.id(), |incident| incident.id)
+    }
+
     /// The position of the last acknowledged event.
     pub fn position(&self) -> u64 {
         *self.0.acknowledged.borrow()

@@ -14,6 +14,15 @@ pub enum Selection {
     Subjects(Box<dyn Fn(&str) -> bool + Send>),
 }
 
+impl Selection {
+    fn has(&self, subject: &str) -> bool {
+        match self {
+            Selection::Subject(chosen) => chosen == subject,
+            Selection::Subjects(chooses) => chooses(subject),
+        }
+    }
+}
+
 /// Sealing and retention may go on meanwhile.
 pub(crate) struct Walk {
     selection: Selection,
@@ -50,6 +59,13 @@ impl Walk {
     }
 
     fn advance(&mut self, database: &Database) -> Result<Option<Envelope>, Error> {
+        if let (Selection::Subject(subject), None) = (&self.selection, &self.streams) {
+            let streams = database.streams_of(subject, self.last)?;
+            // Damage from before its first event is none of its concern.
+            let before = (streams.first()).map_or(self.last, |(_, began)| began.saturating_sub(1));
+            self.position = self.position.max(before);
+            self.streams = Some(streams.into_iter().map(|(stream, _)| stream).collect());
+        }
         loop {
             if let Some(record) = self.unpacked.next() {
                 match self.verify(database, &record)? {
@@ -115,29 +131,20 @@ impl Walk {
         Ok(())
     }
 
-    fn wants(&mut self, database: &Database, stream: &str) -> Result<bool, Error> {
-        match (&self.selection, &self.streams) {
-            (Selection::Subjects(chooses), None) => {
-                Ok((database.head(stream)?).is_some_and(|head| chooses(&head.subject)))
-            }
-            _ => Ok(self.streams(database)?.contains(stream)),
-        }
+    fn wants(&self, database: &Database, stream: &str) -> Result<bool, Error> {
+        Ok(match &self.streams {
+            Some(streams) => streams.contains(stream),
+            None => (database.head(stream)?).is_some_and(|head| self.selection.has(&head.subject)),
+        })
     }
 
     fn streams(&mut self, database: &Database) -> Result<&BTreeSet<String>, Error> {
-        let streams = match (self.streams.take(), &self.selection) {
-            (Some(known), _) => known,
-            (None, Selection::Subject(subject)) => {
-                let all = database.streams_of(subject, self.last)?.into_iter();
-                all.map(|(stream, _)| stream).collect()
-            }
-            (None, Selection::Subjects(chooses)) => {
-                let mut heads = database.heads()?;
-                heads.retain(|_, head| chooses(&head.subject));
-                heads.into_keys().collect()
-            }
-        };
-        Ok(self.streams.insert(streams))
+        if self.streams.is_none() {
+            let mut heads = database.heads()?;
+            heads.retain(|_, head| self.selection.has(&head.subject));
+            self.streams = Some(heads.into_keys().collect());
+        }
+        Ok(self.streams.get_or_insert_default())
     }
 
     /// None for an event that retention has removed, although its chunk still holds it.

@@ -87,15 +87,14 @@ impl Bench<'_> {
             id: &format!("{}-{}-{call}", self.owner.uid, self.seq),
             metadata: BTreeMap::new(),
         };
-        let check = &Check {
-            digest: checks::digest(hook),
-            ..check.clone()
-        };
-        match self.instruments.outbound.call(hook, subject).await {
+        let mut measurement = match self.instruments.outbound.call(hook, subject).await {
             Ok(()) => Measurement::plain(check, Verdict::Pass),
             Err(refusal @ Failure::Status(_)) => Measurement::of(check, Verdict::Fail, refusal),
             Err(failure) => Measurement::of(check, Verdict::ProviderDown, failure),
-        }
+        };
+        measurement.check.digest = checks::digest(hook);
+        measurement.redefined = measurement.check.digest != check.digest;
+        measurement
     }
 
     async fn metric(&self, check: &Check) -> Measurement {
@@ -105,10 +104,12 @@ impl Bench<'_> {
                 .iter()
                 .find(|metric| metric.name == check.name);
             let (server, pods) = (&self.instruments.metrics_server, inputs::new_pods(scene));
-            Query::of(scene, definitions, metric.ok_or(UNDEFINED)?, server, &pods)
+            let metric = metric.ok_or(UNDEFINED)?;
+            let redefined = checks::digest(metric) != check.digest;
+            Query::of(scene, definitions, metric, server, &pods).map(|query| (query, redefined))
         });
-        let query = match query {
-            Ok(query) => query,
+        let (query, redefined) = match query {
+            Ok(found) => found,
             Err(why) => return Measurement::of(check, Verdict::ProviderDown, why),
         };
         let check = &Check {
@@ -119,6 +120,7 @@ impl Bench<'_> {
             Ok(values) => judged(check, &values),
             Err(failure) => Measurement::of(check, Verdict::ProviderDown, failure),
         };
+        measurement.redefined = redefined;
         let text = &query.text;
         measurement.query = text
             .get(..text.floor_char_boundary(LONGEST_QUERY_ON_RECORD))

@@ -33,6 +33,9 @@ pub struct ReleaseCommandSpec {
     /// The step that the command is meant for, from 1. An approval needs it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<u16>,
+    /// The hook that an approval of a Canary is meant for. Without it, whichever is awaited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<String>,
     /// Why, for the audit trail.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1000))]
@@ -126,6 +129,7 @@ pub fn translate(object: &Object) -> Option<Command> {
         verb: spec.verb.into(),
         revision: spec.revision.map(Revision),
         step: spec.step.map(usize::from),
+        gate: spec.gate,
         reason: spec.reason,
         by: spec.user?,
         via: Via::ReleaseCommand,

@@ -1,6 +1,6 @@
 //! The events by which a revision gets past a gate that it has not passed.
 
-use crate::{Event, HandBackCause, Pause, Plan, Step, Task};
+use crate::{Event, Pause, Plan, Step, Task, Verdict};
 
 impl Event {
     /// What this event overrides, if anything.
@@ -20,15 +20,14 @@ impl Event {
             Event::ReleaseStarted { plan, .. } if plan.skips_analysis => "the analysis was skipped",
             Event::RollbackWindowEntered {} => "a recent revision skipped its pauses and checks",
             Event::ReleaseSkipped { .. } => "a template passed with no release",
-            Event::HandBackStarted {
-                cause:
-                    HandBackCause::RolloutDisabled
-                    | HandBackCause::RolloutDeleted
-                    | HandBackCause::HoldRemoved
-                    | HandBackCause::HoldBypassed,
-                keeps_stable: false,
-                ..
-            } => "the held template was let go",
+            Event::HandBackStarted { ungated: true, .. } => "the held template was let go",
+            Event::GateRedefined { .. } => "a gate opened after it was redefined",
+            Event::ChecksMeasured { measurements, .. }
+                if (measurements.iter())
+                    .any(|one| one.redefined && one.verdict == Verdict::Pass) =>
+            {
+                "a check passed after it was redefined"
+            }
             _ => return None,
         })
     }

@@ -123,6 +123,9 @@ pub struct Measurement {
     pub value: Option<Number>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// Its definition was edited after the plan was fixed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub redefined: bool,
 }
 
 impl Measurement {
@@ -133,6 +136,7 @@ impl Measurement {
             query: None,
             value: None,
             detail: None,
+            redefined: false,
         }
     }
 

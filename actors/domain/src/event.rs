@@ -155,6 +155,10 @@ pub enum Event {
     GateSkipped {
         gate: String,
     },
+    /// It opens by another definition than the release began with.
+    GateRedefined {
+        measurement: Measurement,
+    },
     /// A user has opened a gate in its hook's stead.
     GateApproved {
         gate: String,
@@ -239,9 +243,9 @@ pub enum Event {
         cause: HandBackCause,
         /// The one revision that this lets go. None if the workload is gone.
         revision: Option<Revision>,
-        /// The workload goes back to its stable revision all the same.
+        /// That revision will serve, and has not passed its gates.
         #[serde(default, skip_serializing_if = "crate::is_default")]
-        keeps_stable: bool,
+        ungated: bool,
         /// Who disabled the rollout.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<String>,

@@ -173,6 +173,8 @@ pub struct Command {
     pub verb: Verb,
     pub revision: Option<Revision>,
     pub step: Option<usize>,
+    /// A step can have several, one after another.
+    pub gate: Option<String>,
     pub reason: Option<String>,
     pub by: String,
     pub via: Via,

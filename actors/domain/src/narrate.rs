@@ -101,6 +101,13 @@ impl fmt::Display for Event {
                 write!(f, "Step {step}: a round {finding}: {}", all.join(", "))
             }
             Event::GateRefused { measurement, .. } => write!(f, "The gate {measurement}"),
+            Event::GateRedefined { measurement } => {
+                let gate = &measurement.check.name;
+                write!(
+                    f,
+                    "The gate {gate} opens, by a definition that was edited meanwhile"
+                )
+            }
             Event::GateSkipped { gate } => write!(f, "The gate {gate} is skipped"),
             Event::GateApproved { gate, steered, .. } => {
                 write!(f, "The gate {gate} was opened {steered}")

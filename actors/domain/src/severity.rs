@@ -57,6 +57,7 @@ impl Event {
             | Event::TaskWaived { .. }
             | Event::EditOverruled(_)
             | Event::GateRefused { .. }
+            | Event::GateRedefined { .. }
             | Event::ReleaseAborted(_)
             | Event::UndoStarted(_)
             | Event::PromotionRequested(_)

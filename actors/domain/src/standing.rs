@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckRole, Ending, Release, Stage, State, Workload};
+use crate::{CheckRole, Ending, OnFailure, Release, Stage, State, Style, Workload};
 
 /// The one that needs a person most comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ impl State {
         let is_rejected = self.has_claim() && ending.is_some_and(Ending::rejects_revision);
         if self.problem.is_some() {
             Standing::Blocked
-        } else if is_rejected || (has_failed && stepping.is_some_and(|r| r.requests.pause)) {
+        } else if is_rejected || self.is_held_for_a_failure() {
             Standing::Failed
         } else if self.is_paused() || self.is_suspended() {
             Standing::Paused
@@ -66,6 +66,14 @@ impl State {
         }
     }
 
+    pub(crate) fn is_held_for_a_failure(&self) -> bool {
+        let holds = (self.plan.iter()).any(|plan| plan.policy.on_failure == OnFailure::Hold);
+        let is_held = |release: &Release| {
+            release.ending.is_none() && release.requests.pause && release.tally.failure.is_some()
+        };
+        holds && self.running().is_some_and(is_held)
+    }
+
     /// It holds only once every decision on this workload has been recorded.
     pub fn fate(&self, workload: &Workload) -> Fate {
         let last = self.progress.release.as_ref();
@@ -75,7 +83,9 @@ impl State {
                 && !release.requests.retry
         };
         // A policy's revert is on record just as a user's is.
-        let may_revert = (self.plan.as_ref()).is_some_and(|plan| plan.policy.may_revert);
+        let may_revert = (self.plan.as_ref()).is_some_and(|plan| {
+            plan.policy.may_revert && matches!(plan.style, Style::Partition | Style::BlueGreen)
+        });
         let reverts = |release: &Release| {
             release.ending == Some(Ending::RolledBack)
                 && release.is_stable(&workload.revision)

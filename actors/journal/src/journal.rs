@@ -47,7 +47,10 @@ impl Journal {
         };
         let mut draft = |event: &Event| {
             let id = Uuid::now_v7();
-            let before = next.release();
+            // A retry comes after the end of the release that it is about.
+            let retried = (next.state.progress.release.as_ref())
+                .filter(|_| matches!(event, Event::RetryRequested(_)));
+            let before = next.release().or(retried.map(|release| release.number));
             next.advance(event, id, time);
             new_event(
                 event,

@@ -185,6 +185,7 @@ impl Machine {
             reason: None,
             by: String::new(),
             via: Via::ReleaseCommand,
+            gate: None,
             objection: None,
         })
     }

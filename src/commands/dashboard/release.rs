@@ -50,6 +50,8 @@ struct Target {
     uid: String,
     revision: Option<String>,
     step: Option<u16>,
+    gate: Option<String>,
+    release: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -77,12 +79,16 @@ pub async fn command(site: Data<Site>, place: Place, Json(order): Json<Order>) -
             uid,
             revision,
             step,
+            gate,
+            ..
         } = order.target;
+        let approves = matches!(order.verb, CommandVerb::Approve);
         let spec = ReleaseCommandSpec {
             target: steer::target(kind, &name, &uid),
             verb: order.verb,
             revision,
-            step: step.filter(|_| matches!(order.verb, CommandVerb::Approve)),
+            step: step.filter(|_| approves),
+            gate: gate.filter(|_| approves),
             reason: order.reason.filter(|reason| !reason.is_empty()),
             user: None,
         };
@@ -169,6 +175,9 @@ impl Page {
                 Change::Log(News::Replaced) => {
                     (self.dossier, self.of_log) = (Dossier::about(self.chosen), Heard::Nothing);
                 }
+                Change::Log(News::Trouble(error)) if source::is_unknown_name(&error) => {
+                    self.of_log = Heard::All;
+                }
                 Change::Log(News::Trouble(error)) => {
                     let cause = format!("its history cannot be read: {}", explain(&error));
                     self.of_log = Heard::Trouble(cause);
@@ -194,19 +203,19 @@ impl Page {
             uid: uid.to_owned(),
             revision: release.map(|release| release.revision.to_string()),
             step: release.and_then(|release| release.step.try_into().ok()),
+            gate: dossier.state.gate().map(|gate| gate.name.clone()),
+            release: release.map(|release| release.number),
         });
         let is_known = dossier.state.seq > 0;
-        let lacking = (self.chosen.filter(|_| !is_known))
-            .map(|number| format!("the log has no release {number} of it"));
         let trouble = [&self.of_object, &self.of_log].map(|heard| match heard {
             Heard::Trouble(cause) => Some(cause.clone()),
             _ => None,
         });
-        let steps = dossier.state.plan.as_deref().map(summary::steps);
+        let steps = dossier.plan.as_deref().map(summary::steps);
         View {
             why: is_known.then(|| why::explain(dossier, &asked)),
             target,
-            trouble: trouble.into_iter().chain([lacking]).flatten().next(),
+            trouble: trouble.into_iter().flatten().next(),
             releases: dossier.releases.iter().cloned().collect(),
             release: dossier.release.clone(),
             steps: (steps.or_else(|| Some(summary.as_ref()?.steps.clone()))).unwrap_or_default(),

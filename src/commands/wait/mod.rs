@@ -100,11 +100,21 @@ async fn follow(
         }
     };
     // The same commit may bring the rollout itself.
-    while judge.awaits_an_arrival() && find(client, name).await?.is_none() {
+    let mut found = match judge.awaits_an_arrival() {
+        true => find(client, name).await?,
+        false => Some(get(client, name).await?),
+    };
+    let (kind, rollout) = loop {
+        if let Some(found) = found.take() {
+            break found;
+        }
         say(format!("waiting for {name} to exist"));
         sleep(BETWEEN_LOOKS).await;
-    }
-    let (kind, rollout) = get(client, name).await?;
+        match find(client, name).await {
+            Err(error) if is_passing(&error) => {}
+            looked => found = looked?,
+        }
+    };
     let watched = changes(api(client, kind), name.name.clone());
     let mut nudges = pin!(watched.chain(stream::pending()));
     loop {
@@ -114,11 +124,16 @@ async fn follow(
                 Verdict::Over(outcome, message) => return Ok((outcome, message)),
                 Verdict::NotYet(message) => say(message),
             },
-            Err(error) if refusal(&error).is_some() => return Err(error),
+            Err(error) if !is_passing(&error) => return Err(error),
             Err(error) => say(format!("{}; trying again", output::explain(&error))),
         }
         let _ = timeout(BETWEEN_LOOKS, nudges.next()).await;
     }
+}
+
+/// As when the API server restarts.
+fn is_passing(error: &anyhow::Error) -> bool {
+    error.is::<kube::Error>() && refusal(error).is_none()
 }
 
 /// Status is read first: if the workload read after it has the awaited template, and status has
@@ -163,6 +178,7 @@ async fn has_newer_configs(client: &Client, canary: &Object) -> Result<bool> {
         };
         match read(client, kind, name).await {
             Ok(Some(config)) if *sum != flagger::checksum(&config) => return Ok(true),
+            Ok(None) => return Ok(true),
             Err(error) if refusal(&error).is_none() => return Err(error),
             _ => {}
         }

@@ -7,6 +7,8 @@ use tranche_cluster::workloads::{Shape, is_observed};
 use tranche_cluster::{Kind, Object, flagger};
 use tranche_domain::{Ending, Fate, Revision};
 
+use crate::commands::summary::Summary;
+
 pub struct Awaited {
     pub images: Vec<String>,
     pub annotations: Vec<(String, String)>,
@@ -41,6 +43,8 @@ pub struct Judge {
     arrived: Option<(Object, Revision)>,
     /// The daemon's name for the template, which for a Canary only the daemon can work out.
     revision: Option<String>,
+    /// The number of the last release, 0 for none, when what is awaited was last seen to be lacking.
+    lacking_during: Option<u32>,
 }
 
 impl Judge {
@@ -49,6 +53,7 @@ impl Judge {
             awaited,
             arrived: None,
             revision: None,
+            lacking_during: None,
         }
     }
 
@@ -71,6 +76,10 @@ impl Judge {
         {
             return verdict;
         }
+        let awaited_uid = self.arrived.as_ref().map(|(first, _)| first.uid());
+        if sight.workload.as_ref().map(Object::uid) != awaited_uid {
+            return Verdict::Over(Outcome::Failed, "the workload was deleted".into());
+        }
         let (Some(revision), Some(seen)) = (&self.revision, seen) else {
             return Verdict::NotYet(message.to_owned());
         };
@@ -89,11 +98,13 @@ impl Judge {
             return match seen.fate.unwrap_or_default() {
                 Fate::Pending | Fate::Releasing => not_yet,
                 Fate::Rejected | Fate::Unmanaged => failed,
-                // What was applied is gone, unless its user says that they mean this one.
-                Fate::Reverted if !self.awaits_an_arrival() => {
+                // What was applied is gone. A revert leaves annotations and some images as they
+                // were, so they count only if they were seen to come after that release began.
+                Fate::Reverted if self.lacking_during != status.release.or(Some(0)) => {
                     Verdict::Over(Outcome::Failed, message.to_owned())
                 }
-                _ if ending == Some(Ending::Promoted) || sight.is_rolled_out() => released,
+                _ if ending == Some(Ending::Promoted) && sight.has_outlived_it() => released,
+                _ if sight.is_rolled_out() => released,
                 _ => Verdict::NotYet("waiting for the workload's own rollout".into()),
             };
         }
@@ -113,7 +124,10 @@ impl Judge {
         let (first, awaited) = match arrived.filter(|(first, _)| first.uid() == workload.uid()) {
             Some(arrived) => self.arrived.insert(arrived),
             None => match self.awaited.lacking_in(workload) {
-                Some(lacking) => return Err(not_yet(&format!("{lacking} to arrive"))),
+                Some(lacking) => {
+                    self.lacking_during = sight.status().release.or(Some(0));
+                    return Err(not_yet(&format!("{lacking} to arrive")));
+                }
                 None => self.arrived.insert((workload.clone(), template.clone())),
             },
         };
@@ -175,6 +189,12 @@ impl Sight {
 
     fn has_seen_its_spec(&self) -> bool {
         self.reported("observedGeneration").as_i64() >= Some(self.rollout.generation())
+    }
+
+    /// Whether the workload is the one that the last release was of, and not made again since.
+    fn has_outlived_it(&self) -> bool {
+        let created = (self.workload.as_ref()).and_then(|found| found.created().parse().ok());
+        created < Summary::of(self.kind, &self.rollout).changed_at
     }
 
     /// A template that needed no release is its own controller's to roll out. A Canary's primary

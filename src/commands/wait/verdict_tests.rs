@@ -16,7 +16,7 @@ fn sight(generation: i64, image: &str, seen: (i64, &str, &str), last: (&str, Val
     let rollout = json!({
         "metadata": {"generation": 1},
         "status": {"observedGeneration": 1, "message": "so", "tranche": {
-            "workload": described, "revision": last.0, "outcome": last.1,
+            "release": 7, "workload": described, "revision": last.0, "outcome": last.1,
         }},
     });
     Sight {
@@ -132,7 +132,7 @@ fn each_ending_has_its_outcome_even_if_the_template_has_moved_on() {
 }
 
 #[test]
-fn a_template_that_was_put_back_counts_only_if_it_is_the_one_asked_for() {
+fn a_template_that_was_put_back_counts_only_if_it_was_seen_to_arrive() {
     let undone = || {
         [sight(
             3,
@@ -142,7 +142,12 @@ fn a_template_that_was_put_back_counts_only_if_it_is_the_one_asked_for() {
         )]
     };
     assert_eq!(outcome(&[], &undone()), Some(Outcome::Failed));
-    assert_eq!(outcome(&["v1"], &undone()), Some(Outcome::Released));
+    assert_eq!(outcome(&["v1"], &undone()), Some(Outcome::Failed));
+    let [put_back] = undone();
+    assert_eq!(
+        outcome(&["v1"], &[releasing(), put_back]),
+        Some(Outcome::Released)
+    );
 }
 
 #[test]
@@ -152,4 +157,17 @@ fn a_template_that_needed_no_release_must_have_its_pods() {
     workload["status"]["availableReplicas"] = json!(0);
     first.workload = Some(workload.into());
     assert_eq!(outcome(&[], &[first]), None);
+}
+
+#[test]
+fn a_workload_that_is_deleted_or_made_again_has_not_been_released() {
+    let mut deleted = releasing();
+    deleted.workload = None;
+    assert_eq!(outcome(&[], &[releasing(), deleted]), Some(Outcome::Failed));
+
+    let mut made_again = at_rest(1, "v1");
+    let mut workload = Value::clone(made_again.workload.as_ref().unwrap());
+    workload["status"]["availableReplicas"] = json!(0);
+    made_again.workload = Some(workload.into());
+    assert_eq!(outcome(&[], &[made_again]), None);
 }

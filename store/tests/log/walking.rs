@@ -1,7 +1,7 @@
 //! Reading several streams in the order of the log.
 
 use serde_json::json;
-use tranche_store::{Append, Envelope, Error, Log, Selection};
+use tranche_store::{Append, Envelope, Error, Log, Note, Selection};
 
 use crate::support::*;
 
@@ -79,4 +79,26 @@ async fn a_damaged_chunk_ends_a_walk_after_the_events_before_it() {
         Some(Err(Error::BrokenStream { .. }))
     ));
     assert_eq!(Vec::from_iter(walked.into_iter().flatten()), written[..10]);
+}
+
+#[tokio::test]
+async fn damage_from_before_a_subject_began_does_not_keep_it_from_being_read() {
+    let (dir, _) = sealed_log().await;
+    edit(&chunks(dir.path())[0], |bytes| {
+        *bytes.last_mut().unwrap() ^= 1
+    });
+    let log = Log::open(dir.path()).unwrap();
+    let written = write(&log, 0..1).await;
+    let walk = log.walk(Selection::Subject(SUBJECTS[0].into()), 0, u64::MAX);
+    assert_eq!(Vec::from_iter(walk.map(Result::unwrap)), written);
+}
+
+#[tokio::test]
+async fn a_gap_begins_a_new_era_and_retention_does_not() {
+    let (_dir, log) = new_log();
+    log.note(Note::EventsRemoved { cuts: Vec::new() }).unwrap();
+    assert_eq!(log.era(), log.id());
+    let (witness, position) = (log.witness().unwrap(), 0);
+    log.note(Note::GapFound { witness, position }).unwrap();
+    assert_ne!(log.era(), log.id());
 }

@@ -222,9 +222,9 @@ async fn use_it(app: &App, dashboard: &Dashboard, browser: &Browser) -> Result<(
         performance.getEntriesByType('resource').every(e => e.name.startsWith(location.origin))]";
     let found = browser.execute(look, vec![json!(markup)]).await?;
     assert_eq!(found, json!([false, 0, true, true]));
-    let background = "return getComputedStyle(document.body).backgroundColor";
-    let before = browser.execute(background, Vec::new()).await?;
+    let ink = "return getComputedStyle(document.body).color";
+    let before = browser.execute(ink, Vec::new()).await?;
     browser.click("#theme").await?;
-    assert_ne!(browser.execute(background, Vec::new()).await?, before);
+    assert_ne!(browser.execute(ink, Vec::new()).await?, before);
     Ok(())
 }

@@ -28,6 +28,7 @@ pub fn stories() -> Vec<Story<World>> {
         story!(trail::questions::a_failure_is_explained_even_after_its_rollout_is_deleted),
         story!(trail::questions::why_names_the_pod_and_its_command_works),
         story!(trail::questions::a_canarys_gate_is_explained_and_its_override_listed),
+        story!(trail::questions::a_check_and_a_gate_that_are_redefined_to_pass_are_bypasses),
         story!(trail::waiting::each_ending_has_its_exit_code),
         story!(trail::api::pages_and_the_live_stream_are_as_the_document_says),
         story!(trail::api::each_user_reads_only_what_they_may_get),

@@ -285,3 +285,42 @@ pub async fn a_canarys_gate_is_explained_and_its_override_listed(world: Arc<Worl
     ensure!(!listed.contains("StepsPassed"), "{listed}");
     app.verify().await
 }
+
+pub async fn a_check_and_a_gate_that_are_redefined_to_pass_are_bypasses(
+    world: Arc<World>,
+) -> Result<()> {
+    let server = MockServer::start().await?;
+    server.reply("/closed", 403, "");
+    let analysis = |gate: &str, metric: &str| {
+        let mut errors = errors_at(&server, 0);
+        errors["web"]["url"] = json!(server.url(metric));
+        let hook =
+            json!({"name": "sign-off", "type": "confirm-promotion", "url": server.url(gate)});
+        json!({"analysis": {"metrics": [errors], "webhooks": [hook]}})
+    };
+    let app = checked(
+        &world,
+        &[step(20, Some(0))],
+        analysis("/closed", "/nothing"),
+    )
+    .await?;
+    app.set_image("v2").await?;
+    until_message(&app, "errors ").await?;
+    for (gate, reached) in [("/closed", "sign-off refused"), ("/open", "was promoted")] {
+        let edit = json!({"spec": analysis(gate, "/errors")}).to_string();
+        (app.kubectl(&[
+            "patch",
+            "releasepolicy/house-rules",
+            "--type=merge",
+            "-p",
+            &edit,
+        ])
+        .await?)
+            .ok()?;
+        until_message(&app, reached).await?;
+    }
+    let mut listed = types(&app, &["--bypasses"]).await?;
+    listed.dedup();
+    assert_eq!(listed, ["ChecksMeasured", "GateRedefined"]);
+    app.verify().await
+}

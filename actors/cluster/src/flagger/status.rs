@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tranche_domain::{
-    CheckRole, Ending, Mode, ProblemKind, Promotion, Release, State, TaskList, Weight,
+    CheckRole, Ending, Fate, Mode, ProblemKind, Promotion, Release, Standing, State, TaskList,
+    Weight,
 };
 
 use super::{Canary, Cookies};
@@ -56,7 +57,8 @@ pub(crate) fn project(canary: &Canary, state: &State, facts: &Facts) -> Value {
         },
     });
     if facts.sighting.is_some_and(|seen| seen.is_in_doubt) {
-        json::copy(old, &mut status, &["tranche", "workload"]);
+        let kept = last_seen(old, &status["tranche"]["workload"], state);
+        json::set(&mut status, &["tranche", "workload"], kept);
     }
     json::set(&mut status, &["tranche", "message"], message);
     json::set(
@@ -79,9 +81,28 @@ pub(crate) fn project(canary: &Canary, state: &State, facts: &Facts) -> Value {
     status
 }
 
+/// While a config cannot be read, the target's revision is unknown. Status goes on describing the
+/// one that it did, whose release may still end.
+fn last_seen(old: &Value, presumed: &Value, state: &State) -> Value {
+    let mut kept = old["tranche"]["workload"].clone();
+    if kept.is_object() && kept["revision"] == presumed["revision"] {
+        let is_outdated = state.problem.is_some() && !state.has_claim();
+        kept["fate"] = match is_outdated {
+            true => json!(Fate::Pending),
+            false => presumed["fate"].clone(),
+        };
+    }
+    kept
+}
+
 pub(crate) fn failure_status(canary: &Object, message: &str) -> Value {
     let mut status = canary["status"].clone();
     json::set(&mut status, &["tranche", "message"], message);
+    json::set(
+        &mut status,
+        &["tranche", "standing"],
+        json!(Standing::Blocked),
+    );
     status
 }
 

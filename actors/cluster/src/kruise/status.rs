@@ -1,7 +1,9 @@
 //! From a [`State`] to a `Rollout`'s status.
 
 use serde::Deserialize;
-use tranche_domain::{Ending, Mode, Plan, Release, Revision, Stage, State, Style, Task, TaskList};
+use tranche_domain::{
+    Ending, Mode, Plan, Release, Revision, Stage, Standing, State, Style, Task, TaskList,
+};
 
 use super::identity::{rollout_id, shown};
 use super::status_api::{CanaryStatus, RolloutStatus, StepStatus};
@@ -43,10 +45,12 @@ pub fn project(rollout: &Object, state: &State, facts: &Facts) -> RolloutStatus 
 
 /// The status of a rollout whose actor cannot run. It keeps what was last published.
 pub fn failure_status(rollout: &Object, message: &str) -> RolloutStatus {
-    RolloutStatus {
-        message: message.to_owned(),
-        ..published(rollout)
+    let mut status = published(rollout);
+    status.message = message.to_owned();
+    if let Some(ours) = &mut status.tranche {
+        ours.standing = Some(Standing::Blocked);
     }
+    status
 }
 
 fn published(rollout: &Object) -> RolloutStatus {

@@ -19,6 +19,7 @@ pub fn patched_commands(rollout: &Object) -> impl Iterator<Item = Command> + use
 fn approval(rollout: &Object) -> Option<Command> {
     let status = &rollout["status"];
     (status[block(rollout)]["currentStepState"] == "StepReady").then(|| Command {
+        gate: None,
         objection: (status["currentStepState"] != "StepPaused")
             .then(|| "the step was not paused when the patch was sent".to_owned()),
         ..command(rollout, Verb::Approve, "currentStepState")
@@ -56,6 +57,7 @@ fn command(rollout: &Object, verb: Verb, field: &str) -> Command {
         reason: None,
         by: manager_of(rollout, field).unwrap_or("unknown").to_owned(),
         via: Via::StatusPatch,
+        gate: None,
         objection: None,
     }
 }

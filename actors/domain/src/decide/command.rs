@@ -1,8 +1,8 @@
 //! Steering by a user. Every command is recorded once, accepted or refused.
 
 use crate::{
-    CheckRole, Command, Ending, Event, Mode, OnFailure, Promotion, Release, Revision, Stage, State,
-    Steered, TaskList, Verb,
+    CheckRole, Command, Ending, Event, Mode, Promotion, Release, Revision, Stage, State, Steered,
+    TaskList, Verb,
 };
 
 pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
@@ -13,7 +13,7 @@ pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
         command: command.id.clone(),
         reason: command.reason.clone(),
         by: command.by.clone(),
-        pardons: command.verb == Verb::Resume && is_held_for_a_failure(state),
+        pardons: command.verb == Verb::Resume && state.is_held_for_a_failure(),
     };
     let verdict = target(state, command).and_then(|release| match command.verb {
         Verb::Approve => approve(state, release, command, steered),
@@ -35,11 +35,6 @@ pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
         why,
         by: command.by.clone(),
     }))
-}
-
-fn is_held_for_a_failure(state: &State) -> bool {
-    let holds = (state.plan.iter()).any(|plan| plan.policy.on_failure == OnFailure::Hold);
-    holds && (state.running()).is_some_and(|release| release.tally.failure.is_some())
 }
 
 /// The release, if it is the one that the sender had in mind.
@@ -86,11 +81,16 @@ fn approve(
         let gate = state
             .gate()
             .filter(|gate| gate.role != CheckRole::PreRollout);
+        let gate = &gate
+            .ok_or("no hook is being asked for a confirmation")?
+            .name;
+        if let Some(meant) = command.gate.as_ref().filter(|meant| *meant != gate) {
+            return Err(format!(
+                "it is for the gate {meant}, but the release waits at {gate}"
+            ));
+        }
         return Ok(Event::GateApproved {
-            gate: gate
-                .ok_or("no hook is being asked for a confirmation")?
-                .name
-                .clone(),
+            gate: gate.clone(),
             revision: release.revision.clone(),
             steered,
         });

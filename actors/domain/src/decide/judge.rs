@@ -114,6 +114,9 @@ pub(super) fn gate(decision: &mut Decision, seq: u64, measurement: &Measurement)
     }
     if measurement.verdict == Verdict::Pass {
         let task = Task::Gate(check.clone());
+        decision.record_any(measurement.redefined.then(|| Event::GateRedefined {
+            measurement: measurement.clone(),
+        }));
         return decision.record(Event::TaskCompleted {
             task,
             pod_hash: None,

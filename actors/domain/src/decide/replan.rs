@@ -21,21 +21,20 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
     }
     let is_by_policy = (state.plan.as_ref()).is_some_and(|old| differs_by_policy(old, &new));
     let new = &new.with_checks();
-    let at = (state.plan.clone()).zip(state.running().map(|release| release.step));
-    let accepted = || Event::PlanAccepted {
+    let accepted = |eases| Event::PlanAccepted {
         plan: Box::new(new.clone()),
-        eases: at.iter().any(|(old, step)| new.eases(old, *step)),
+        eases,
         by: seen.edited_by.clone().filter(|_| !is_by_policy),
     };
     let Some(old) = state.plan.clone() else {
-        return decision.record(accepted());
+        return decision.record(accepted(false));
     };
     let changed = *old != *new;
     if state.has_claim() && (old.workload != new.workload || old.style != new.style) {
         return;
     }
     let Some(release) = state.running() else {
-        return decision.record_any(changed.then(accepted));
+        return decision.record_any(changed.then(|| accepted(false)));
     };
     // An ending finishes by the plan that it began with.
     if release.ending.is_some() || state.progress.stage.is_rerouting() {
@@ -55,9 +54,11 @@ pub(super) fn follow(decision: &mut Decision, new: &Plan, seen: &Observation) {
         return decision
             .record_any(may_leave.then_some(Event::ReroutingStarted { keeps_services }));
     }
-    decision.record_any(changed.then(accepted));
-    if stranded || (step > 0 && !does_the_same(&old, new, step)) {
-        let step = place_in(new, &old, step, replicas, reached);
+    let restarts = stranded || (step > 0 && !does_the_same(&old, new, step));
+    let place = restarts.then(|| place_in(new, &old, step, replicas, reached));
+    let passes_over_a_step = step > 0 && place > Some(step);
+    decision.record_any(changed.then(|| accepted(passes_over_a_step || new.eases(&old, step))));
+    if let Some(step) = place {
         return decision.record(Event::StepStarted { step });
     }
     let pause = |plan: &Plan| plan.step(step).map(|step| step.pause);

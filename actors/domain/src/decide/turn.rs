@@ -2,7 +2,7 @@
 
 use crate::{
     Ending, Event, HandBackCause, Mode, Observation, OnDeletion, Plan, Promotion, Reach, Release,
-    State, Style, Workload,
+    Revision, State, Style, Workload,
 };
 
 /// A release that has a claim on its workload, and that workload as it is now.
@@ -133,12 +133,20 @@ impl<'a> Situation<'a> {
 
     fn hand_back(&self, cause: HandBackCause) -> Event {
         let revision = self.workload.map(|workload| workload.revision.clone());
-        let is_stable = (revision.as_ref()).is_some_and(|found| self.release.is_stable(found));
+        let has_passed = |found: &Revision| {
+            let release = self.release;
+            let is_promoted =
+                release.ending == Some(Ending::Promoted) && release.revision == *found;
+            is_promoted || release.is_stable(found)
+        };
+        let ships = self.plan.style != Style::Primary
+            || self.plan.policy.on_deletion == OnDeletion::HandBack;
+        let ungated = ships && revision.as_ref().is_some_and(|found| !has_passed(found));
         let is_disabled = cause == HandBackCause::RolloutDisabled;
         Event::HandBackStarted {
             cause,
             revision,
-            keeps_stable: is_stable || self.plan.style == Style::Primary,
+            ungated,
             by: self.edited_by.filter(|_| is_disabled).cloned(),
         }
     }

@@ -308,6 +308,7 @@ impl State {
                 }
             }
             Event::DriftRepaired { .. }
+            | Event::GateRedefined { .. }
             | Event::Delivered { .. }
             | Event::SharedRoutesRequested { .. }
             | Event::SharedRoutesEnsured {}

@@ -1,6 +1,8 @@
 //! Which events override a gate.
 
-use tranche_domain::{CheckRole, Event, Mode, OnFailure, Pause, Plan, Verb, Verdict};
+use tranche_domain::{
+    Amount, CheckRole, Event, Mode, OnDeletion, OnFailure, Pause, Plan, Verb, Verdict,
+};
 
 use crate::checks::{checking, gated, with};
 use crate::plans::{canary, flagger, step};
@@ -74,6 +76,23 @@ fn disabling_a_rollout_is_its_editors_bypass_unless_the_stable_revision_stays() 
     });
     let found = disabled.news().into_iter().find(|e| e.bypass().is_some());
     assert_eq!(found.unwrap().user(), Some("operator"));
-    let deleted = Spec::releasing(flagger()).when_seen(|seen| seen.mode = Mode::Deleted);
-    assert_eq!(bypasses(&deleted), [""; 0]);
+    for (on_deletion, count) in [(OnDeletion::RollBack, 0), (OnDeletion::HandBack, 1)] {
+        let mut plan = flagger();
+        plan.policy.on_deletion = on_deletion;
+        let set_up = Spec::at_rest(plan).when_seconds_pass(3).when_all_done();
+        let deleted = (set_up.when_template("v2")).when_seen(|seen| seen.mode = Mode::Deleted);
+        assert!(deleted.state.progress.release.is_some());
+        assert_eq!(bypasses(&deleted).len(), count);
+    }
+    let promoting = in_the_timed_pause().when_seconds_pass(60);
+    let disabled = promoting.when_seen(|seen| seen.mode = Mode::Disabled);
+    assert_eq!(bypasses(&disabled), [""; 0]);
+}
+
+#[test]
+fn shrinking_a_step_so_that_it_is_passed_over_is_one() {
+    let shrunk =
+        Spec::releasing(canary()).when_plan(|plan| plan.steps[0].replicas = Amount::Count(1));
+    assert_eq!(shrunk.state.running().unwrap().step, 2);
+    assert_eq!(bypasses(&shrunk), ["the plan was eased mid-release"]);
 }

@@ -136,8 +136,8 @@ fn the_workload_is_handed_back_when_it_can_no_longer_be_held() {
             let revision = leaving.seen.workload.clone().map(|found| found.revision);
             let handed_back = Event::HandBackStarted {
                 cause,
+                ungated: revision.is_some(),
                 revision,
-                keeps_stable: false,
                 by: None,
             };
             assert!(leaving.news().contains(&handed_back), "{cause:?}");

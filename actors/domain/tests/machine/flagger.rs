@@ -1,9 +1,11 @@
 //! So is Flagger's analysis: a set-up, gates, checks, and endings of its own.
 
-use tranche_domain::{Ending, Mode, Outcome, Part, Task, Traffic, Verdict, Weight};
+use tranche_domain::{
+    Command, Ending, Input, Mode, Outcome, Part, Task, Traffic, Verb, Verdict, Weight,
+};
 
 use crate::plans::{check, flagger};
-use crate::spec::Spec;
+use crate::spec::{Spec, command};
 
 fn initialized() -> Spec {
     Spec::at_rest(flagger())
@@ -145,4 +147,19 @@ fn a_fix_need_not_wait_for_a_target_that_cannot_stand_in() {
     standing_in()
         .when_template("v3")
         .then(&["ReleaseSuperseded", "Reinforce"]);
+}
+
+#[test]
+fn an_approval_for_one_gate_opens_no_other() {
+    for (meant, is_accepted) in [("confirm-rollout", true), ("confirm-promotion", false)] {
+        let approval = Command {
+            gate: Some(meant.into()),
+            ..command("approval", Verb::Approve, "v2", 0)
+        };
+        let told = initialized()
+            .when_template("v2")
+            .when(Input::Commanded(approval));
+        let refusal = &told.state.answer_to("approval").unwrap().refusal;
+        assert_eq!(refusal.is_none(), is_accepted, "{refusal:?}");
+    }
 }

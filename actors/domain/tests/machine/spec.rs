@@ -31,6 +31,7 @@ pub fn command(id: &str, verb: Verb, revision: &str, step: usize) -> Command {
         reason: None,
         by: "operator".into(),
         via: Via::ReleaseCommand,
+        gate: None,
         objection: None,
     }
 }
