@@ -99,3 +99,14 @@ pub(crate) fn counted(count: impl fmt::Display, noun: &str) -> String {
     let count = count.to_string();
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
+
+/// A key or a field's path, fit to be shown. A URL that lacks its key is read as one, and can hold
+/// a secret.
+pub(crate) fn without_url(field: &str) -> String {
+    let parts = field.split_once("://");
+    match parts.map(|(before, _)| before.rsplit_once('[')) {
+        None => field.to_owned(),
+        Some(None) => "<URL>".to_owned(),
+        Some(Some((parent, _))) => format!("{parent}[<URL>]"),
+    }
+}

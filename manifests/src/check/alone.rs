@@ -1,12 +1,12 @@
 //! Puts one object to its kind's own rules, in an empty cluster.
 
 use tranche_admission::{Refusal, Request, validate_rollout};
-use tranche_analysis::parsers;
 use tranche_cluster::flagger::{self, Canary};
 use tranche_cluster::kruise::shared;
 use tranche_cluster::{Cache, Kind, Object, View, policy};
 
 use super::faults::{Faults, within};
+use super::metrics;
 use crate::{Options, Severity};
 
 pub(super) fn check(
@@ -29,8 +29,11 @@ pub(super) fn check(
             )
         }
         Kind::TrafficRouting => (Vec::from_iter(shared::request(object).err()), Vec::new()),
-        Kind::ReleasePolicy => (policy::faults(object), Vec::new()),
-        Kind::MetricTemplate => (Vec::from_iter(query(object)), Vec::new()),
+        Kind::ReleasePolicy => {
+            let errors = [policy::faults(object), metrics::of_policy(object)];
+            (errors.concat(), Vec::new())
+        }
+        Kind::MetricTemplate => (metrics::of_template(object), Vec::new()),
         _ => return,
     };
     for error in errors {
@@ -67,10 +70,4 @@ fn rollout(
             (vec![why], Vec::new())
         }
     }
-}
-
-/// Its inputs depend on the rollout that uses it, so only its syntax is checked here.
-fn query(template: &Object) -> Option<String> {
-    let rendered = parsers::template(template["spec"]["query"].as_str()?, &|_| Ok(String::new()));
-    rendered.err().map(|why| format!("spec.query: {why}"))
 }

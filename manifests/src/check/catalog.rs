@@ -17,7 +17,9 @@ const CHECKED: [Kind; 6] = [
     Kind::AlertProvider,
     Kind::ReleasePolicy,
 ];
-/// A group that differs by more letters is somebody else's.
+/// Real kinds of our groups that Tranche does not serve.
+const NOT_SERVED: [(&str, &str); 1] = [("rollouts.kruise.io", "RolloutHistory")];
+/// A group that differs by more letters is no slip of the finger.
 const TYPOS_IN_A_GROUP: usize = 2;
 
 static SERVED: LazyLock<Vec<Served>> = LazyLock::new(|| {
@@ -73,15 +75,34 @@ impl Served {
         format!("{}/{}", self.group, self.version)
     }
 
+    /// Whether a group is a mistake for this one, and not some other project's.
+    fn is_meant_by(&self, group: &str) -> bool {
+        let group = group.to_lowercase();
+        let project = self.group.rsplit('.').nth(1);
+        // Kruise calls itself OpenKruise too.
+        let names_project = |label: &str| Some(label.trim_start_matches("open")) == project;
+        // A CRD's group has a dot, so a built-in group or a bare version cannot have this kind.
+        (!group.is_empty() && !group.contains('.'))
+            || group.split('.').any(names_project)
+            || strsim::osa_distance(&self.group, &group) <= TYPOS_IN_A_GROUP
+    }
+
     pub(super) fn other_version(&self) -> Option<&'static Served> {
         (SERVED.iter()).find(|other| other.kind == self.kind && other.version != self.version)
     }
+}
+
+pub(super) fn mentions_a_group(text: &str) -> bool {
+    SERVED.iter().any(|one| text.contains(&one.group))
 }
 
 pub(super) fn identify(object: &Value) -> Identity {
     let [api_version, kind] =
         ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
     let group = api_version.split('/').next().unwrap_or_default();
+    if NOT_SERVED.contains(&(group, kind)) {
+        return Identity::Other;
+    }
     let versions: Vec<_> = SERVED.iter().filter(|one| one.kind == kind).collect();
     if let Some(served) = versions.iter().find(|one| one.api_version() == api_version) {
         return match served.is_checked() {
@@ -91,10 +112,7 @@ pub(super) fn identify(object: &Value) -> Identity {
     }
     let names: Vec<_> = versions.iter().map(|one| one.api_version()).collect();
     let names = listed(names.iter().map(String::as_str), "or");
-    let is_ours = SERVED.iter().any(|one| one.group == group);
-    let is_near =
-        |one: &&Served| is_ours || strsim::osa_distance(&one.group, group) <= TYPOS_IN_A_GROUP;
-    if versions.iter().any(is_near) {
+    if !versions.is_empty() && SERVED.iter().any(|one| one.is_meant_by(group)) {
         return Identity::Mistaken(
             "apiVersion",
             format!("{api_version} has no {kind}; use {names}"),

@@ -8,6 +8,7 @@ use super::catalog::{self, Identity};
 use super::faults::{Fault, Faults};
 use super::{alone, neighbours, schema};
 use crate::input::Written;
+use crate::report::without_url;
 use crate::{Finding, ObjectName, Options};
 
 pub(super) struct Manifest {
@@ -92,7 +93,7 @@ impl Manifest {
                     line: Some(at.line),
                     column: Some(at.column),
                     object: Some(self.name.clone()),
-                    field: Some(field),
+                    field: Some(without_url(&field)),
                     message,
                 }
             },

@@ -3,9 +3,11 @@
 
 mod alone;
 mod catalog;
+mod environments;
 mod faults;
 mod hints;
 mod manifest;
+mod metrics;
 mod neighbours;
 mod schema;
 mod size;
@@ -17,6 +19,7 @@ use std::collections::HashMap;
 use tranche_cluster::Kind;
 use tranche_domain::{Mode, Plan, Traffic};
 
+use self::environments::Environments;
 use self::faults::Faults;
 use self::manifest::Manifest;
 use self::neighbours::Neighbours;
@@ -39,10 +42,14 @@ pub(crate) fn all(sources: &[Source], options: &Options) -> (Report, Vec<Runnabl
     let (mut manifests, mut findings) = (Vec::new(), Vec::new());
     for (index, source) in sources.iter().enumerate() {
         let (objects, flaws) = match &source.content {
-            Ok(bytes) => input::parse(bytes),
+            Ok(bytes) => input::parse(bytes, catalog::mentions_a_group),
             Err(error) => {
-                let message = format!("cannot be read: {error}");
-                (Vec::new(), vec![Flaw { at: None, message }])
+                let flaw = Flaw {
+                    at: None,
+                    severity: Severity::Error,
+                    message: format!("cannot be read: {error}"),
+                };
+                (Vec::new(), vec![flaw])
             }
         };
         findings.extend(flaws.into_iter().map(|flaw| (index, of_file(source, flaw))));
@@ -50,15 +57,17 @@ pub(crate) fn all(sources: &[Source], options: &Options) -> (Report, Vec<Runnabl
         manifests.extend(objects.into_iter().filter_map(admit));
     }
 
-    let (mut neighbours, mut runnable) = (Neighbours::of(&manifests, options), Vec::new());
-    let mut first_of_name = HashMap::new();
+    let environments = Environments::of(sources, &manifests);
+    let mut neighbours = Neighbours::of(&manifests, &environments, options);
+    let (mut runnable, mut by_name) = (Vec::new(), HashMap::<_, Vec<_>>::new());
     for manifest in manifests.iter().filter(|found| found.is_checked) {
         let mut faults = manifest.faults.clone();
         if !faults.has_errors() {
             let cache = neighbours.around(manifest);
             runnable.extend(together::check(manifest, cache, &mut faults));
-            let first = *first_of_name.entry(&manifest.name).or_insert(manifest);
-            note_repeat(first, manifest, &mut faults);
+            let earlier = by_name.entry(&manifest.name).or_default();
+            note_repeat(earlier, manifest, &environments, &mut faults);
+            earlier.push(manifest);
         }
         findings.extend(
             manifest
@@ -87,8 +96,18 @@ pub(crate) fn all(sources: &[Source], options: &Options) -> (Report, Vec<Runnabl
     (report, runnable)
 }
 
-fn note_repeat(first: &Manifest, manifest: &Manifest, faults: &mut Faults) {
-    if !std::ptr::eq(first, manifest) && !manifest.name.name.is_empty() {
+fn note_repeat(
+    earlier: &[&Manifest],
+    manifest: &Manifest,
+    environments: &Environments,
+    faults: &mut Faults,
+) {
+    let meets = |other: &&&Manifest| {
+        environments.accompanies(other, manifest) || environments.accompanies(manifest, other)
+    };
+    if let Some(first) = earlier.iter().find(meets)
+        && !manifest.name.name.is_empty()
+    {
         let place = format!("{}:{}", first.file, first.line());
         faults.warn(
             "metadata.name",
@@ -99,7 +118,7 @@ fn note_repeat(first: &Manifest, manifest: &Manifest, faults: &mut Faults) {
 
 fn of_file(source: &Source, flaw: Flaw) -> Finding {
     Finding {
-        severity: Severity::Error,
+        severity: flaw.severity,
         file: source.name.clone(),
         line: flaw.at.map(|at| at.line),
         column: flaw.at.map(|at| at.column),

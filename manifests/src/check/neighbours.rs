@@ -1,38 +1,46 @@
 //! The files' objects as a cache, which is all that the daemon's rules know of a cluster.
 
-use std::path::Path;
-
 use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::json;
 use tranche_cluster::json::items;
 use tranche_cluster::{Cache, Kind, Question, Reply, View, apis, names};
 
+use super::environments::Environments;
 use super::manifest::Manifest;
+use super::metrics;
 use crate::Options;
 
 pub(super) struct Neighbours<'a> {
     cache: Cache,
     objects: Vec<&'a Manifest>,
+    environments: &'a Environments,
     /// The one that the cache was last arranged for.
     last: Option<&'a Manifest>,
 }
 
 impl<'a> Neighbours<'a> {
-    pub(super) fn of(manifests: &'a [Manifest], options: &Options) -> Neighbours<'a> {
-        let neighbours = Neighbours {
+    pub(super) fn of(
+        manifests: &'a [Manifest],
+        environments: &'a Environments,
+        options: &Options,
+    ) -> Neighbours<'a> {
+        Neighbours {
             cache: Cache::with(options.settings.clone()),
             objects: manifests.iter().filter(|one| counts(one)).collect(),
+            environments,
             last: None,
-        };
-        neighbours.insert(|_| true);
-        neighbours
+        }
     }
 
-    /// Where several objects have one name, as in overlays, the one in the same file counts, or
-    /// else one in the same directory.
+    /// What is applied with it. Where several objects have one name, the one in the same file
+    /// counts, or else one in the same directory.
     pub(super) fn around(&mut self, manifest: &'a Manifest) -> &Cache {
-        let directory = |one: &'a Manifest| Path::new(&one.file).parent();
-        let last = self.last.replace(manifest);
+        let (environments, last) = (self.environments, self.last.replace(manifest));
+        if !last.is_some_and(|last| environments.are_same(last, manifest)) {
+            self.cache = Cache::with(self.cache.settings().clone());
+            self.insert(|other| environments.accompanies(other, manifest));
+        }
+        let directory = |one: &Manifest| environments.directory(one);
         if last.map(directory) != Some(directory(manifest)) {
             self.insert(|other| directory(other) == directory(manifest));
         }
@@ -93,7 +101,7 @@ pub(super) fn answer(cache: &Cache, view: &View) -> bool {
 pub(super) fn stand_in(cache: &Cache, kind: Kind, namespace: &str, name: &str) {
     let spec = match kind {
         Kind::Service => json!({"selector": {}}),
-        _ => json!({"provider": {"type": "prometheus", "address": ""}, "query": ""}),
+        _ => json!({"provider": metrics::usable_provider(), "query": ""}),
     };
     if cache.get(kind, namespace, name).is_none() {
         let object = json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec});

@@ -1,9 +1,9 @@
 //! How many pods a workload in the files has.
 
+use tranche_cluster::Object;
 use tranche_cluster::flagger::target;
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::Subject;
-use tranche_cluster::{Kind, Object};
 
 /// The workload's size, if the files tell it.
 pub(super) fn of(scene: &Scene) -> Option<u32> {
@@ -12,11 +12,8 @@ pub(super) fn of(scene: &Scene) -> Option<u32> {
     match workload.replicas() {
         // An export shows a Canary's target at rest.
         0 if target::is_taken_over(object) => target::number(object, &target::REPLICAS),
-        0 if is_daemon => None,
-        0 if object["spec"]["replicas"].is_null() => {
-            let has_autoscaler = !scene.children(Kind::Autoscaler, object.name()).is_empty();
-            (!has_autoscaler).then_some(1)
-        }
+        // Whoever leaves the size out has an autoscaler, which the files need not hold.
+        0 if is_daemon || object["spec"]["replicas"].is_null() => None,
         size => Some(size),
     }
 }

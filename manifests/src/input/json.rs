@@ -3,11 +3,11 @@
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
-use super::yaml::Stream;
+use super::documents::Documents;
 use super::{Flaw, Position};
 
 /// False if the text is left for YAML, which can also begin with a brace.
-pub(super) fn read(text: &str, stream: &mut Stream) -> bool {
+pub(super) fn read(text: &str, documents: &mut Documents) -> bool {
     let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let (mut pieces, mut start, mut error) = (Vec::new(), 0, None);
     while let Some(rest) = text.get(start..).map(str::trim_start) {
@@ -28,13 +28,14 @@ pub(super) fn read(text: &str, stream: &mut Stream) -> bool {
     let mut origin = Position::START;
     for piece in pieces {
         // In JSON, a tab can only be white space.
-        stream.read(&piece.replace('\t', " "), origin);
+        documents.read(&piece.replace('\t', " "), origin);
         origin = origin.after(piece);
     }
-    stream.flaws.extend(error.map(|error| {
-        let (line, column, text) = (error.line(), error.column().max(1), error.to_string());
-        let why = text.split(" at line ").next().unwrap_or_default();
-        Flaw::at(Position { line, column }, format!("not valid JSON: {why}"))
-    }));
+    if let Some(error) = error {
+        let (line, column, why) = (error.line(), error.column().max(1), error.to_string());
+        let why = why.split(" at line ").next().unwrap_or_default();
+        let flaw = Flaw::of_syntax(Position { line, column }, format!("not valid JSON: {why}"));
+        documents.lose(text.get(start..).unwrap_or_default(), flaw);
+    }
     true
 }

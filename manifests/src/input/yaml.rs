@@ -9,47 +9,44 @@ use serde_saphyr::granit_parser::{
 
 use super::node::{Content, Node};
 use super::{Flaw, Position, scalar};
+use crate::report::without_url;
 
 const DEEPEST: usize = 128;
 const MOST_ALIASED_MEBIBYTES: usize = 16;
 const MERGE: &str = "<<";
 
-/// One file's documents.
 #[derive(Default)]
-pub(super) struct Stream {
-    pub(super) documents: Vec<Node>,
+pub(super) struct Parsed {
+    pub(super) nodes: Vec<Node>,
+    /// Those that reading went on from.
     pub(super) flaws: Vec<Flaw>,
-    pub(super) first_broken_line: Option<usize>,
-    aliased_bytes: usize,
+    pub(super) fatal: Option<Flaw>,
+    /// In the whole file so far.
+    pub(super) aliased_bytes: usize,
 }
 
-impl Stream {
-    /// `origin` is where in the file this text begins.
-    pub(super) fn read(&mut self, text: &str, origin: Position) {
-        let mut options = Options::default();
-        options.set_emit_comments(false);
-        let mut builder = Builder {
-            parser: Parser::new_from_str_with_options(text, options),
-            origin,
-            anchors: HashMap::new(),
-            stream: self,
-        };
-        while let Err(flaw) = builder.documents() {
-            let stream = &mut *builder.stream;
-            stream.first_broken_line = stream.first_broken_line.or(flaw.at.map(|at| at.line));
-            stream.flaws.push(flaw);
-            if builder.parser.proceed_next_document() != Ok(true) {
-                break;
-            }
-        }
-    }
+/// `origin` is where in the file this text begins.
+pub(super) fn read(text: &str, origin: Position, aliased_bytes: usize) -> Parsed {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    let mut builder = Builder {
+        parser: Parser::new_from_str_with_options(text, options),
+        origin,
+        anchors: HashMap::new(),
+        parsed: Parsed {
+            aliased_bytes,
+            ..Parsed::default()
+        },
+    };
+    builder.parsed.fatal = builder.documents().err();
+    builder.parsed
 }
 
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     origin: Position,
     anchors: HashMap<usize, Node>,
-    stream: &'a mut Stream,
+    parsed: Parsed,
 }
 
 impl<'a> Builder<'a> {
@@ -59,7 +56,7 @@ impl<'a> Builder<'a> {
                 (Event::StreamEnd, _) => return Ok(()),
                 (Event::DocumentStart(..), _) => {
                     let document = self.node(0)?;
-                    self.stream.documents.extend(document);
+                    self.parsed.nodes.extend(document);
                 }
                 _ => {}
             }
@@ -99,8 +96,8 @@ impl<'a> Builder<'a> {
         let Some(node) = self.anchors.get(&anchor) else {
             return Err(Flaw::at(at, "this alias is inside what it stands for"));
         };
-        self.stream.aliased_bytes += node.size;
-        if self.stream.aliased_bytes > MOST_ALIASED_MEBIBYTES << 20 {
+        self.parsed.aliased_bytes += node.size;
+        if self.parsed.aliased_bytes > MOST_ALIASED_MEBIBYTES << 20 {
             let why =
                 format!("the aliases up to here expand to more than {MOST_ALIASED_MEBIBYTES} MiB");
             return Err(Flaw::at(at, why));
@@ -114,22 +111,35 @@ impl<'a> Builder<'a> {
     /// What comes later wins, even a merge over a key before it.
     fn fields(&mut self, depth: usize) -> Result<BTreeMap<String, Node>, Flaw> {
         let (mut fields, mut lines) = (BTreeMap::new(), HashMap::new());
-        while let Some(key) = self.node(depth)? {
+        loop {
+            let is_quoted = self.is_quoted_next()?;
+            let Some(key) = self.node(depth)? else {
+                break;
+            };
             let (name, at) = (key_name(&key)?, key.at);
             let Some(value) = self.node(depth)? else {
                 break;
             };
-            if name == MERGE {
+            if name == MERGE && !is_quoted {
                 merge(&mut fields, &value)?;
                 continue;
             }
             if let Some(line) = lines.insert(name.clone(), at.line) {
+                let name = without_url(&name);
                 let why = format!("duplicate key {name:?}; it is also on line {line}");
-                self.stream.flaws.push(Flaw::at(at, why));
+                self.parsed.flaws.push(Flaw::of_syntax(at, why));
             }
             fields.insert(name, Node { at, ..value });
         }
         Ok(fields)
+    }
+
+    fn is_quoted_next(&mut self) -> Result<bool, Flaw> {
+        match self.parser.peek() {
+            Some(Ok((Event::Scalar(_, style, ..), _))) => Ok(*style != ScalarStyle::Plain),
+            Some(Err(error)) => Err(self.explain(&error)),
+            _ => Ok(false),
+        }
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Position), Flaw> {
@@ -144,7 +154,7 @@ impl<'a> Builder<'a> {
         let at = self.position(error.marker());
         match error.kind() {
             ErrorKind::RecursionLimitExceeded => too_deep(at),
-            _ => Flaw::at(at, format!("not valid YAML: {}", error.info())),
+            _ => Flaw::of_syntax(at, format!("not valid YAML: {}", error.info())),
         }
     }
 

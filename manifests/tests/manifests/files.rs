@@ -39,7 +39,7 @@ fn a_directory_gives_its_manifests_in_order_and_each_once() {
 fn a_missing_or_broken_file_hides_no_other_finding() {
     let directory = tempfile::tempdir().unwrap();
     let mut sources = tranche_manifests::read(&[directory.path().join("gone.yaml")], false);
-    sources.push(source("broken.yaml", "a: [\n"));
+    sources.push(source("broken.yaml", format!("{CANARY}a: [\n")));
     sources.push(source("web.yaml", edit(ROLLOUT, "pause", "paus")));
     let report = tranche_manifests::lint(&sources, &options());
     assert_eq!((report.files, report.unreadable, report.errors), (2, 1, 3));

@@ -42,6 +42,7 @@ fn every_form_of_a_file_gives_the_same_plan() {
     let texts = [
         format!("# web\n---\n---\n{plain}...\n---\n# nothing\n"),
         format!("%YAML 1.1\n---\n{plain}"),
+        format!("{DEPLOYMENT}...\n...\n# next\n%YAML 1.1\n--- # web\n{ROLLOUT}"),
         plain.replace('\n', "\r\n"),
         format!("\u{feff}{DEPLOYMENT}---\n\u{feff}{ROLLOUT}"),
         edit(&plain, "Canary: true", "Canary: yes"),
@@ -89,7 +90,7 @@ fn places_hold_in_json_after_other_objects_and_with_crlf() {
     assert!(lint(utf16(&windows, u16::to_le_bytes))[0].starts_with("2:1: "));
     assert_eq!(
         lint("{\"a\": 1}\n{\"a\": 1,}"),
-        ["2:9: error: not valid JSON: key must be a string"]
+        ["2:9: warning: not valid JSON: key must be a string; this document is passed over"]
     );
 }
 
@@ -130,6 +131,10 @@ fn what_is_not_ours_is_passed_over() {
         "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources: [web.yaml]\n",
         "kind: Canary\nimage: { tag: \"{{ .Chart.AppVersion }}\" }\n",
         "- { op: add, path: /a, value: !Ref b }\n",
+        "apiVersion: canaries.flanksource.com/v1\nkind: Canary\nmetadata: { name: web }\nspec: {}\n",
+        "apiVersion: apps.kruise.io/v1alpha1\nkind: CloneSet\nmetadata: { name: web }\n",
+        "apiVersion: rollouts.kruise.io/v1alpha1\nkind: RolloutHistory\nmetadata: { name: web }\n",
+        "a: { \"<<\": 1 }\n",
         "just words\n",
         DEPLOYMENT,
     ]);
@@ -171,6 +176,11 @@ fn an_unrendered_template_is_called_that() {
             "1:1",
         ),
         (edit(ROLLOUT, "  name: web", "  name: {{ name }}"), "4:9"),
+        (
+            "a: '{{ template \"x\" . }}'\nb:\n  {{- include \"c\" . }}\n  d: 1\n".to_owned(),
+            "3:3: error",
+        ),
+        ("{{/*\nwhy: not\n*/}}\n".to_owned(), "1:1: error"),
         (
             edit(ROLLOUT, "traffic: 50%", "traffic: \"{{ .Values.share }}%\""),
             "14:11",
@@ -235,4 +245,64 @@ fn a_space_that_only_looks_like_one_is_pointed_out() {
         found[0].starts_with("1:12: error: this is a no-break space"),
         "{found:?}"
     );
+}
+
+#[test]
+fn a_syntax_fault_is_an_error_only_in_a_document_of_ours() {
+    for accepted_by_kubectl in [
+        "args: [apply, -f, -]\n",
+        "args: ['{{ .Values.a }}', -]\n",
+        "a: \"it\\'s\"\n",
+        "a: \"d\"#comment\n",
+        "a: |#comment\n  x\n",
+        "a:\n  b: [1,\n\t2]\n",
+        "a: 1\na: 2\n",
+    ] {
+        let job = format!("apiVersion: batch/v1\nkind: Job\n{accepted_by_kubectl}");
+        let content = documents(&[POLICY, &job, ROLLOUT]);
+        let found = lint(&content);
+        assert!(
+            found.len() == 1 && found[0].contains(": warning: "),
+            "{found:?}"
+        );
+        assert_eq!(plan(content)["policy"]["name"], "checks");
+        for ours in [ROLLOUT, CANARY, POLICY] {
+            let found = lint(format!("{accepted_by_kubectl}{ours}"));
+            assert!(
+                found[0].contains(": error: ") && !found[0].contains("template"),
+                "{found:?}"
+            );
+        }
+    }
+    let unread = format!("{{}}\n{{\"a\": 1,}}\n{}", as_json(ROLLOUT));
+    assert!(lint(unread)[0].starts_with("2:9: error: not valid JSON"));
+}
+
+#[test]
+fn braces_that_are_text_are_not_blamed_for_a_syntax_fault() {
+    let text = "data:\n  a: |\n    {{ template \"x\" . }}\n    b: '{{ template \"y\" . }}'\n";
+    let broken = edit(CANARY, "  service", "   service");
+    for (content, place) in [
+        (documents(&[text, &broken]), "12:4"),
+        (format!("{text}{broken}"), "11:4"),
+    ] {
+        let found = lint(content);
+        assert!(
+            found.len() == 1 && found[0].starts_with(&format!("{place}: error: not valid YAML")),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
+fn an_unrendered_document_hides_no_other() {
+    let found = lint(documents(&[
+        "a: [1\n",
+        "b: {{ .Values.b }}\n",
+        &edit(POLICY, "selector", "selectr"),
+    ]));
+    assert_eq!(found.len(), 3, "{found:?}");
+    assert!(found[0].starts_with("1:4: warning: not valid YAML"));
+    assert!(found[1].starts_with("3:4: error: this is an unrendered template"));
+    assert!(found[2].starts_with("10:3: error: ReleasePolicy checks"));
 }

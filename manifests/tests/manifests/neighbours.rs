@@ -128,12 +128,83 @@ fn each_overlay_goes_by_its_own_objects() {
         [0, 1].map(|index| &found["plans"][index]["replicas"]),
         [2, 10]
     );
-    assert_eq!(
-        (&found["warnings"], &found["errors"]),
-        (&json!(1), &json!(0))
+    assert_eq!(found["findings"], json!([]));
+}
+
+/// Each plan's policy, and the findings.
+fn policies(files: &[(&str, &str)]) -> (Value, Vec<String>) {
+    let sources: Vec<_> = (files.iter().map(|(name, text)| source(name, text))).collect();
+    let found = tranche_manifests::plan(&sources, &options(), None);
+    let names = (found.plans.iter()).map(|plan| json!(plan)["policy"]["name"].clone());
+    let findings = found.report.findings.iter().map(told);
+    (names.collect(), findings.collect())
+}
+
+#[test]
+fn a_policy_stays_in_its_environment() {
+    let (more, api) = (
+        &edit(POLICY, "checks", "more"),
+        &ROLLOUT.replace("web", "api"),
     );
+    let copies = [("prod/web.yaml", ROLLOUT), ("staging/web.yaml", ROLLOUT)];
+    let cases: [(&[(&str, &str)], _); 7] = [
+        (&[("./prod/p.yaml", POLICY)], json!(["checks", null])),
+        (&[("staging/p.yaml", POLICY)], json!([null, "checks"])),
+        (
+            &[("prod/../common/p.yaml", POLICY)],
+            json!(["checks", "checks"]),
+        ),
+        (
+            &[("prod/p.yaml", POLICY), ("staging/p.yaml", POLICY)],
+            json!(["checks", "checks"]),
+        ),
+        (
+            &[("prod/a/p.yaml", POLICY), ("staging/a/p.yaml", more)],
+            json!(["checks", "more"]),
+        ),
+        (
+            &[
+                ("prod/p.yaml", POLICY),
+                ("staging/p.yaml", more),
+                ("prod/api.yaml", api),
+            ],
+            json!(["checks", "more", "checks"]),
+        ),
+        (
+            &[
+                ("prod/p.yaml", POLICY),
+                ("staging/p.yaml", more),
+                ("common/api.yaml", api),
+            ],
+            json!(["checks", "more", null]),
+        ),
+    ];
+    for (files, expected) in cases {
+        let found = policies(&[&copies, files].concat());
+        assert_eq!(found, (expected, Vec::new()), "{files:?}");
+    }
+    let nested = [
+        ("web.yaml", ROLLOUT),
+        ("p.yaml", POLICY),
+        ("prod/web.yaml", ROLLOUT),
+    ];
+    assert_eq!(policies(&nested), (json!(["checks", null]), Vec::new()));
+}
+
+#[test]
+fn directories_without_copies_are_applied_together() {
+    let (found, findings) = policies(&[
+        ("a/web.yaml", ROLLOUT),
+        ("a/again.yaml", ROLLOUT),
+        ("b/p.yaml", POLICY),
+        ("c/p.yaml", POLICY),
+    ]);
+    assert_eq!(found, json!(["checks", "checks"]));
     assert_eq!(
-        found["findings"][0]["message"],
-        "is also at dev/rollout.yaml:1; the last one applied wins"
+        findings,
+        [
+            "4:3: warning: Rollout web: metadata.name: is also at a/web.yaml:1; the last one applied wins",
+            "4:3: warning: ReleasePolicy checks: metadata.name: is also at b/p.yaml:1; the last one applied wins",
+        ]
     );
 }

@@ -98,17 +98,13 @@ fn without_routes_the_tasks_for_them_are_left_out() {
 #[test]
 fn pods_are_counted_only_where_the_size_is_known() {
     let unsized_workload = edit(DEPLOYMENT, "  replicas: 10\n", "");
-    let autoscaler = "apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: { name: a }\n\
-        spec: { scaleTargetRef: { name: web } }\n";
     assert_eq!(
         each(&plan(ROLLOUT)["steps"], "newPods"),
         json!([null, null])
     );
-    assert_eq!(
-        plan(documents(&[ROLLOUT, &unsized_workload]))["replicas"],
-        1
-    );
-    assert!(plan(documents(&[ROLLOUT, &unsized_workload, autoscaler]))["replicas"].is_null());
+    for rollout in [ROLLOUT, CANARY] {
+        assert!(plan(documents(&[rollout, &unsized_workload]))["replicas"].is_null());
+    }
     let sources = [source("web.yaml", documents(&[ROLLOUT, DEPLOYMENT]))];
     let given = json!(tranche_manifests::plan(&sources, &options(), Some(7)));
     assert_eq!(each(&given["plans"][0]["steps"], "newPods"), json!([2, 4]));

@@ -105,7 +105,7 @@ fn the_other_kinds_have_their_rules() {
     let shared = head("TrafficRouting", "rollouts.kruise.io/v1alpha1")
         + "  objectRef: []\n  strategy: { weight: 5 }\n";
     let template = head("MetricTemplate", "flagger.app/v1beta1")
-        + "  provider: { type: prometheus }\n  query: up{{ name\n";
+        + "  provider: { type: prometheus, address: http://p }\n  query: up{{ name\n";
     let chat = head("AlertProvider", "flagger.app/v1beta1") + "  type: slack\n";
     for (content, expected) in [
         (
@@ -135,4 +135,49 @@ fn the_other_kinds_have_their_rules() {
             "{found:?}"
         );
     }
+}
+
+#[test]
+fn a_templates_own_faults_are_at_the_template_whoever_uses_it() {
+    let template = |provider: &str, query: &str| {
+        format!(
+            "apiVersion: flagger.app/v1beta1\nkind: MetricTemplate\nmetadata: {{ name: t }}\n\
+             spec:\n  provider: {{ {provider} }}\n  query: '{query}'\n"
+        )
+    };
+    let user = format!("{CANARY}    metrics: [{{ name: a, templateRef: {{ name: t }} }}]\n");
+    for (provider, why) in [
+        (
+            "type: cloudwatch",
+            "the provider cloudwatch is not supported",
+        ),
+        ("type: prometheus", "needs an address"),
+        ("type: datadog", "needs a secretRef"),
+    ] {
+        let faulty = template(provider, "{{ variables.a }}{{ nmespace }}");
+        let found = lint(&faulty);
+        let expected = format!("5:3: error: MetricTemplate t: spec.provider: {why}");
+        assert!(found[0].starts_with(&expected), "{found:?}");
+        assert_eq!(
+            found[1..],
+            ["6:3: error: MetricTemplate t: spec.query: a template has no input nmespace"]
+        );
+        assert_eq!(lint(documents(&[&faulty, &user])), found);
+    }
+    let inputs = "name namespace target service stableService canaryService ingress route \
+        interval revision newPods variables.a";
+    let query = format!("{{{{ {} }}}}", inputs.replace(' ', " }}{{ "));
+    assert_clean(template("type: prometheus, address: http://p", &query));
+}
+
+#[test]
+fn a_policys_own_query_is_faulted_at_the_policy() {
+    let policy = format!(
+        "{POLICY}  analysis:\n    metrics:\n      - {{ name: a, threshold: 1, query: '{{{{ nmespace }}}}' }}\n"
+    );
+    let expected = [
+        "9:34: error: ReleasePolicy checks: spec.analysis.metrics[0].query: a template has no input nmespace",
+    ];
+    assert_eq!(lint(&policy), expected);
+    assert_eq!(lint(documents(&[&policy, ROLLOUT])), expected);
 }

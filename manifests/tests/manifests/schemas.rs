@@ -177,3 +177,50 @@ fn the_schemas_use_no_keyword_that_lint_would_pass_over() {
         }
     }
 }
+
+#[test]
+fn a_group_that_is_nobody_elses_is_a_mistake() {
+    for (content, wrong) in [
+        (ROLLOUT, "apps.kruise.io/v1alpha1"),
+        (ROLLOUT, "kruise.io/v1beta1"),
+        (ROLLOUT, "rollouts.openkruise.io/v1beta1"),
+        (ROLLOUT, "v1beta1"),
+        (ROLLOUT, "apps/v1"),
+        (CANARY, "flagger.io/v1beta1"),
+        (CANARY, "tranche.dev/v1alpha1"),
+        (POLICY, "tranche.io/v1alpha1"),
+    ] {
+        let (first, rest) = content.split_once('\n').unwrap();
+        let found = lint(format!("apiVersion: {wrong}\n{rest}"));
+        let right = edit(first, "apiVersion:", "; use");
+        assert!(
+            found.len() == 1 && found[0].starts_with("1:1: error") && found[0].contains(&right),
+            "{wrong}: {found:?}"
+        );
+    }
+}
+
+#[test]
+fn a_url_that_is_read_as_a_key_is_not_shown() {
+    let hook = |rest: &str| {
+        lint(format!(
+            "{CANARY}    webhooks:\n      - {{ name: a, url: http://a, {rest} }}\n"
+        ))
+    };
+    assert_eq!(
+        hook("https://chat/secret"),
+        ["14:35: error: Canary web: spec.analysis.webhooks[0][<URL>]: unknown field"]
+    );
+    for rest in [
+        "url:https://chat/secret",
+        "'https://[::1]/secret'",
+        "https://chat/secret, https://chat/secret",
+        "metadata: { https://chat/secret: 1 }",
+    ] {
+        let found = hook(rest).concat();
+        assert!(
+            found.contains("<URL>") && !found.contains("secret"),
+            "{found}"
+        );
+    }
+}
