@@ -25,8 +25,12 @@ type Verb = "approve" | "abort" | "retry";
 interface Step {
   /** "20%" or "3". */
   replicas: string;
-  /** Percent of traffic. */
+  /** Percent of traffic. Null lets it follow the pods. */
   weight: number | null;
+  /** It routes matching requests, beside its weight. */
+  matches?: true;
+  /** Percent of requests copied. */
+  mirror?: number;
   /** Null waits for approval, and 0 does not wait. */
   pauseSeconds: number | null;
 }
@@ -45,7 +49,7 @@ interface Summary {
   /** From 1, and 0 before the first. It stays on the last step reached after a release ends. */
   step: number | null;
   steps: Step[];
-  /** Percent of traffic to the new version. */
+  /** Percent of traffic that the routes send to the new version. */
   weight: number;
   /** Pods count only while a release is in its steps. Otherwise these four are 0 and null. */
   newPods: number;
@@ -119,6 +123,8 @@ interface Frame {
   step: number;
   outcome: Outcome | null;
   weight: number;
+  /** The release's revision has become the stable one. */
+  isStable: boolean;
   readyNewPods: number | null;
   /** The workload's size. */
   replicas: number | null;
@@ -128,8 +134,11 @@ interface Frame {
 /** What a command applies to. The daemon refuses it if the release has moved on. */
 interface Target {
   uid: string;
+  release: number | null;
   revision: string | null;
   step: number | null;
+  /** The one that an approval would open. */
+  gate: string | null;
 }
 
 interface View {
@@ -143,7 +152,10 @@ interface View {
   /** The one shown, which `why`, `steps` and `frames` describe. */
   release: Release | null;
   steps: Step[];
-  /** Oldest first. Before any release, the object's set-up events. */
+  /**
+   * Oldest first. Before any release, the object's set-up events. The newest release's go on past
+   * its end, with notable events.
+   */
   frames: Frame[];
 }
 
@@ -199,13 +211,23 @@ interface Page {
 /** Opens a stream, and returns the function that closes it. */
 type Follow = (path: string, onLine: (line: Line) => void) => () => void;
 
+/** What reaches the new version. */
+interface Traffic {
+  /** Set by the routes, estimated from the ready pods, or all of it as the stable version. */
+  basis: "routes" | "pods" | "stable";
+  /** Null if there is no count of pods to estimate it from. */
+  percent: number | null;
+  matches?: true;
+  mirror?: number;
+}
+
 /** A release's state at one time, whether live or replayed. */
 interface Moment {
   standing: Standing;
   message: string;
   step: number;
   outcome: Outcome | null;
-  weight: number;
+  traffic: Traffic;
   pausedUntil: string | null;
   /** Null is now. */
   time: string | null;

@@ -1,6 +1,6 @@
 // Requests to `tranche dashboard`. Streams use fetch, as EventSource cannot send the token.
 
-import { token } from "./token.js";
+import { token, tokenAccepted, tokenRefused } from "./token.js";
 
 /** The server pings every 10 s. */
 const SILENCE_MS = 30_000;
@@ -22,12 +22,18 @@ export class Refusal extends Error {
 /**
  * @param {string} path
  * @param {RequestInit} options
+ * @returns {Promise<Response>}
  */
 async function request(path, options) {
   const headers = new Headers(options.headers);
-  if (token()) headers.set("Authorization", `Bearer ${token()}`);
+  const sent = token();
+  if (sent) headers.set("Authorization", `Bearer ${sent}`);
   const response = await fetch(`/api/${path}`, { ...options, headers, cache: "no-store" });
-  if (response.ok) return response;
+  if (response.ok) {
+    tokenAccepted(sent);
+    return response;
+  }
+  if (response.status === 401 && tokenRefused(sent)) return request(path, options);
   const body = await response.json().catch(() => null);
   throw new Refusal(response.status, body?.message ?? `The server answered ${response.status}`);
 }

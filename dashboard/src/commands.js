@@ -1,7 +1,7 @@
 // Approve, abort and retry: the buttons, the dialog that asks for a reason, and the answer.
 
 import { Refusal, sendCommand } from "./api.js";
-import { button, fill, h, setAttributes, setText } from "./dom.js";
+import { button, fill, h, setAttributes, setText, withCode } from "./dom.js";
 import { icon } from "./icons.js";
 
 const LONGEST_REASON = 1000;
@@ -27,6 +27,19 @@ const VERBS = {
     does: "Traffic and pods return to the stable version, and the workload stays held.",
   },
 };
+
+/**
+ * Whether a command means the same for both. Only an approval is about a step or a gate.
+ * @param {Verb} verb
+ * @param {Target} one
+ * @param {Target | null} other
+ */
+function isSameTarget(verb, one, other) {
+  /** @type {(keyof Target)[]} */
+  const fields = ["uid", "release", "revision"];
+  if (verb === "approve") fields.push("step", "gate");
+  return other !== null && fields.every((field) => one[field] === other[field]);
+}
 
 /**
  * @param {string} object Its path.
@@ -60,7 +73,7 @@ export function commands(object, name) {
    */
   function say(tone, symbol, text) {
     answer.dataset.tone = tone;
-    fill(answer, [icon(symbol), h("span", {}, text)]);
+    fill(answer, [icon(symbol), h("span", {}, ...withCode(text))]);
   }
 
   /** @param {boolean} sending */
@@ -110,6 +123,11 @@ export function commands(object, name) {
      */
     show({ why, target }, isNewest, isReplaying) {
       onScreen = target;
+      if (dialog.closeUnlessFor(target)) {
+        say("amber", "warning", "The release changed while the dialog was open. Nothing was sent.");
+        // Not back to the button, where the rest of a reason being typed would press it.
+        answer.focus({ preventScroll: true });
+      }
       const possible = offers.filter(({ verb }) => isNewest && target && why?.verbs.includes(verb));
       hint.hidden = !isReplaying || possible.length === 0;
       for (const offer of offers) {
@@ -167,23 +185,35 @@ function reasonDialog(name, onConfirm) {
     forgetReason,
 
     /**
+     * Returns whether it closed.
+     * @param {Target | null} target
+     */
+    closeUnlessFor(target) {
+      if (!element.open || !asked || isSameTarget(asked.verb, asked.target, target)) return false;
+      element.close();
+      return true;
+    },
+
+    /**
      * The target is fixed here, so that a slow confirmation cannot approve a later step.
      * @param {Verb} verb
      * @param {Target} target
      */
     open(verb, target) {
       // After a refusal the reason is still there, for another try at the same command.
-      if (JSON.stringify(asked) !== JSON.stringify({ verb, target })) forgetReason();
+      if (asked?.verb !== verb || !isSameTarget(verb, asked.target, target)) forgetReason();
       asked = { verb, target };
       const { label, style, does } = VERBS[verb];
-      setText(
-        title,
-        verb === "approve" && target.step
-          ? `Approve step ${target.step}?`
-          : `${label} this release?`,
-      );
-      setText(subject, target.revision ? `${name} · revision ${target.revision}` : name);
-      setText(effect, does);
+      const { gate, step } = verb === "approve" ? target : { gate: null, step: null };
+      if (gate) setText(title, `Open the gate “${gate}”?`);
+      else setText(title, step ? `Approve step ${step}?` : `${label} this release?`);
+      const about = [
+        name,
+        target.revision && `revision ${target.revision}`,
+        gate && step && `step ${step}`,
+      ];
+      setText(subject, about.filter(Boolean).join(" · "));
+      setText(effect, gate ? "The release goes on past this gate, whatever its hook says." : does);
       setText(setAttributes(confirm, { class: style }), label);
       element.showModal();
     },

@@ -58,6 +58,15 @@ export function setText(element, text) {
 }
 
 /**
+ * Shows what a message has between backticks as code.
+ * @param {string} text
+ * @returns {Child[]}
+ */
+export function withCode(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+}
+
+/**
  * Returns a function that redraws the element's children, but only when its arguments differ
  * from the last. So a live update disturbs no focus or selection in what has not changed.
  * @template {unknown[]} Data

@@ -1,12 +1,13 @@
 // One rollout in the fleet: a card while it moves or needs attention, and one line once settled.
 
 import { ticking } from "./clock.js";
-import { fill, h, setAttributes } from "./dom.js";
+import { fill, h, setAttributes, withCode } from "./dom.js";
 import { plural } from "./format.js";
-import { routesByWeight, splitBar, stepBar } from "./gauges.js";
+import { splitBar, stepBar } from "./gauges.js";
 import { icon } from "./icons.js";
 import { objectPath } from "./route.js";
 import { badge, knownStanding, standingLook } from "./standing.js";
+import { extras, percentText, presentTraffic } from "./traffic.js";
 
 /**
  * @param {HTMLAnchorElement} link
@@ -41,8 +42,7 @@ function card(summary) {
   const { standing, name, namespace, kind, release, message, changedAt } = summary;
   const origin = [namespace, kind, release !== null && `release ${release}`].filter(Boolean);
   // The step outlasts its release, and says nothing about trouble that comes after a success.
-  const isPast = summary.succeeded === true && standing !== "Progressing" && summary.newPods === 0;
-  const step = isPast ? null : summary.step;
+  const step = summary.succeeded ? null : summary.step;
   return [
     h(
       "div",
@@ -52,7 +52,7 @@ function card(summary) {
     ),
     h("h3", { class: "clip" }, name),
     h("p", { class: "clip muted origin" }, origin.join(" · ")),
-    h("p", { class: "card-message" }, message),
+    h("p", { class: "card-message" }, ...withCode(message)),
     step !== null && summary.steps.length > 0 && progress(summary, step),
   ];
 }
@@ -62,20 +62,18 @@ function card(summary) {
  * @param {number} step
  */
 function progress(summary, step) {
-  const { steps, weight, newPods, readyNewPods, stablePods, failedChecks, pausedUntil } = summary;
-  // Without weighted routes, traffic follows the pods.
-  const [label, share] = routesByWeight(steps)
-    ? ["Traffic", weight]
-    : ["Pods", Math.round((100 * newPods) / (newPods + (stablePods ?? 0) || 1))];
+  const { steps, message, newPods, readyNewPods, failedChecks, pausedUntil } = summary;
+  // Only the message tells a promotion from an undo of one that failed.
+  const isPromoting = message.startsWith("promoting: ");
   return h(
     "div",
     { class: "card-progress" },
     h("span", {}, "Step"),
-    stepBar(steps.length, step),
+    stepBar(steps.length, step, isPromoting),
     h("b", {}, `${step}/${steps.length}`),
-    h("span", {}, label),
-    splitBar(share),
-    h("b", {}, `${share}%`),
+    h("span", {}, "Traffic"),
+    // A promotion ends with a weight of 0, as a rollback does.
+    ...(isPromoting ? inWords("the new version takes over") : trafficRow(presentTraffic(summary))),
     h(
       "div",
       { class: "card-row" },
@@ -92,4 +90,19 @@ function progress(summary, step) {
       pausedUntil && ticking("countdown", pausedUntil),
     ),
   );
+}
+
+/** @param {Traffic} traffic */
+function trafficRow(traffic) {
+  const [percent, besides] = [percentText(traffic), extras(traffic)];
+  if (besides.length > 0)
+    return inWords((traffic.percent ? [percent, ...besides] : besides).join(" + "));
+  if (traffic.basis !== "pods") return [splitBar(traffic), h("b", {}, percent)];
+  if (traffic.percent === null) return inWords("follows the pods");
+  return [h("span", { class: "by-pods" }, "follows pods", splitBar(traffic)), h("b", {}, percent)];
+}
+
+/** @param {string} text */
+function inWords(text) {
+  return [h("b", { class: "in-words clip" }, text)];
 }

@@ -16,22 +16,18 @@ export function stepState(position, reached, promoted) {
  * One segment for each step. The text beside it says the same to a screen reader.
  * @param {number} count
  * @param {number} reached
+ * @param {boolean} promoted
  */
-export function stepBar(count, reached) {
+export function stepBar(count, reached, promoted) {
   const segments = Array.from({ length: count }, (_, index) =>
-    h("i", { class: stepState(index + 1, reached, false) }),
+    h("i", { class: stepState(index + 1, reached, promoted) }),
   );
   return h("span", { class: count > 12 ? "step-bar dense" : "step-bar" }, ...segments);
 }
 
-/** @param {number} percent The new version's share. */
-export function splitBar(percent) {
-  const share = h("i");
-  share.style.width = `${percent}%`;
+/** @param {Traffic} traffic */
+export function splitBar({ basis, percent }) {
+  const share = h("i", { class: basis === "pods" && "estimate" });
+  share.style.width = `${percent ?? 0}%`;
   return h("span", { class: "split-bar" }, share);
-}
-
-/** @param {Step[]} steps */
-export function routesByWeight(steps) {
-  return steps.some((step) => step.weight !== null);
 }

@@ -1,5 +1,10 @@
 // Works out the state to show: the cluster's while live, and otherwise a frame's.
 
+import { presentTraffic, recordedTraffic } from "./traffic.js";
+
+/** After any of these, a gate that refused is behind the release. */
+const GATE_LEFT = ["GateApproved", "GateSkipped", "GateRedefined", "TaskCompleted"];
+
 /** @param {View} view */
 export function showsNewest({ release, releases }) {
   return release === null || release.number >= (releases.at(-1)?.number ?? 0);
@@ -27,8 +32,7 @@ export function momentOf(view, replayed) {
   const frames = replayed === null ? view.frames : view.frames.slice(0, replayed + 1);
   const frame = frames.at(-1);
   if (!frame) return null;
-  const { standing, message, step, outcome, weight, pausedUntil, time, readyNewPods, replicas } =
-    frame;
+  const { standing, message, step, outcome, pausedUntil, time, readyNewPods, replicas } = frame;
   /** @type {Moment["pods"]} */
   const pods = [];
   // The log has no count of stable pods, and none of new ones once the ending has begun.
@@ -41,11 +45,11 @@ export function momentOf(view, replayed) {
     message,
     step,
     outcome,
-    weight,
+    traffic: recordedTraffic(view.steps, frames)[frames.length - 1],
     pausedUntil,
     time,
     pods,
-    checks: latestReadings(frames, []),
+    checks: latestReadings(frames, refusal(frames)),
   };
 }
 
@@ -54,8 +58,10 @@ export function momentOf(view, replayed) {
  * @param {Summary} summary
  * @returns {Moment}
  */
-function now({ release, frames, why }, summary) {
-  const { standing, message, weight, pausedUntil, newPods, readyNewPods, stablePods } = summary;
+function now({ release, steps, frames, why }, summary) {
+  const { standing, message, pausedUntil, newPods, readyNewPods, stablePods } = summary;
+  // The log and the status arrive apart, so either may have the next release first.
+  const recorded = summary.release === release?.number ? recordedTraffic(steps, frames) : [];
   /** @type {Moment["pods"]} */
   const pods = [];
   if (newPods > 0 || stablePods !== null)
@@ -65,7 +71,7 @@ function now({ release, frames, why }, summary) {
   return {
     standing,
     message,
-    weight,
+    traffic: presentTraffic(summary, recorded.at(-1)),
     pausedUntil,
     pods,
     step: summary.step ?? 0,
@@ -76,10 +82,21 @@ function now({ release, frames, why }, summary) {
 }
 
 /**
+ * The reading of the gate that still refuses after these frames.
+ * @param {Frame[]} frames
+ */
+function refusal(frames) {
+  const last = frames.findLast(({ type }) => type === "GateRefused" || GATE_LEFT.includes(type));
+  return last?.type === "GateRefused" ? last.readings : [];
+}
+
+/**
+ * Gates come only from `newer`, as no reading records that one has opened.
  * @param {Frame[]} frames
  * @param {Reading[]} newer
  */
 function latestReadings(frames, newer) {
-  const readings = [...frames.flatMap((frame) => frame.readings), ...newer];
+  const rounds = frames.filter(({ type }) => type !== "GateRefused");
+  const readings = [...rounds.flatMap((frame) => frame.readings), ...newer];
   return [...new Map(readings.map((reading) => [reading.name, reading])).values()];
 }

@@ -3,6 +3,7 @@
 import { svg } from "./dom.js";
 import { day, duration, number, timeOfDay } from "./format.js";
 import { verdictLook } from "./standing.js";
+import { extras, percentText } from "./traffic.js";
 
 /** @typedef {{ axis: import("./time-axis.js").TimeAxis, frames: Frame[], width: number, rem: number }} Canvas */
 /** @typedef {{ index: number, reading: Reading }} Sample The index is its frame's. */
@@ -12,30 +13,56 @@ const MOST_MARKERS = 120;
 const MARKER_SPACING = 12;
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 
-/** @param {Canvas} canvas */
-export function trafficPanel(canvas) {
-  const { axis, frames, rem } = canvas;
-  const [top, height] = [1.4 * rem, 7.5 * rem];
-  const bottom = height - 0.5 * rem;
+/**
+ * @param {Canvas} canvas
+ * @param {Traffic[]} traffic After each frame.
+ */
+export function trafficPanel(canvas, traffic) {
+  const { axis, rem } = canvas;
+  const [top, bottom] = [1.4 * rem, 7 * rem];
+  // Below the scale, where they cannot be read as a share.
+  const bands = extraBands(canvas, traffic, bottom + 0.35 * rem);
+  const height = bottom + (bands.length > 0 ? 1.75 : 0.5) * rem;
   /** @param {number} weight */
   const y = (weight) => bottom - (weight / 100) * (bottom - top);
-  const weights = changes(frames.map((frame) => frame.weight));
-  const line = stepLine(
-    weights.map(({ index, value }) => [axis.xs[index], y(value)]),
-    axis.right,
-  );
+  const estimates = traffic.map(({ basis }) => basis === "pods");
+  const shares = traffic.flatMap(({ percent }, index) => {
+    if (percent === null) return [];
+    const before = traffic[index - 1]?.percent ?? percent;
+    const [from, to] = [axis.xs[index], axis.xs[index + 1] ?? axis.right];
+    return { index, from, to, before, percent };
+  });
+  // One path for each unbroken run of measured or of estimated shares.
+  /** @type {{ isEstimate: boolean, from: number, line: string }[]} */
+  const runs = [];
+  shares.forEach(({ index, from, to, before, percent }, at) => {
+    const isEstimate = estimates[index];
+    if (shares[at - 1]?.index !== index - 1 || isEstimate !== estimates[index - 1])
+      runs.push({ isEstimate, from, line: `M${from} ${y(before)}` });
+    runs[runs.length - 1].line += `V${y(percent)}H${to}`;
+  });
+  const spoken = traffic.map((one) => [percentText(one), ...extras(one)].join(" and "));
 
   return drawing(
     canvas,
     height,
-    `Traffic to the new version: ${weights.map(({ value }) => `${value}%`).join(", then ")}`,
+    `Traffic to the new version: ${changes(spoken)
+      .map(({ value }) => value)
+      .join(", then ")}`,
     [
       ...[0, 50, 100].flatMap((weight) => [
         svg("path", { class: "grid", d: `M${axis.left} ${y(weight)}H${axis.right}` }),
         valueLabel(canvas, y(weight), `${weight}%`),
       ]),
-      svg("path", { class: "traffic-area", d: `${line}V${bottom}H${axis.left}z` }),
-      svg("path", { class: "traffic-line", d: line }),
+      ...runs.map(({ isEstimate, from, line }) =>
+        svg(
+          "g",
+          { class: isEstimate && "estimate" },
+          svg("path", { class: "traffic-area", d: `${line}V${bottom}H${from}z` }),
+          svg("path", { class: "traffic-line", d: line }),
+        ),
+      ),
+      ...bands,
       ...stepLabels(canvas),
       ...axis.folds.map(({ from, to, wait }) =>
         svg(
@@ -188,6 +215,31 @@ function threshold(axis, samples, side, y, edge) {
   );
 }
 
+/**
+ * Marks when matching or mirrored requests reached the new version, whose share is not known.
+ * @param {Canvas} canvas
+ * @param {Traffic[]} traffic
+ * @param {number} y
+ */
+function extraBands({ axis, rem }, traffic, y) {
+  const height = 1.15 * rem;
+  return changes(traffic.map((one) => extras(one).join(", "))).flatMap(
+    ({ index, value }, at, all) => {
+      if (!value) return [];
+      const x = axis.xs[index];
+      const width = (axis.xs[all[at + 1]?.index] ?? axis.right) - x;
+      // A nested svg clips its label.
+      return svg(
+        "svg",
+        { class: "extra", x, y, width, height },
+        svg("title", {}, value),
+        svg("rect", { width, height }),
+        svg("text", { x: 5, y: height / 2, dy: "0.35em" }, `+ ${value}`),
+      );
+    },
+  );
+}
+
 /** @param {Canvas} canvas */
 function stepStarts({ axis, frames }) {
   return changes(frames.map((frame) => frame.step))
@@ -216,14 +268,6 @@ function stepLabels(canvas) {
  */
 function valueLabel({ axis }, y, text) {
   return svg("text", { x: axis.left - 8, y, dy: "0.35em", "text-anchor": "end" }, text);
-}
-
-/**
- * @param {number[][]} corners
- * @param {number} end
- */
-function stepLine(corners, end) {
-  return `${corners.map(([x, y], index) => (index ? `H${x}V${y}` : `M${x} ${y}`)).join("")}H${end}`;
 }
 
 /**

@@ -5,6 +5,7 @@ import { bounds } from "./format.js";
 import { showsNewest } from "./moment.js";
 import { axisLabels, marker, metricPanel, trafficPanel } from "./plot-panels.js";
 import { timeAxis } from "./time-axis.js";
+import { recordedTraffic } from "./traffic.js";
 
 /** How often a running release's axis grows to the present. */
 const GROW_MS = 5000;
@@ -15,7 +16,7 @@ export function plot(onSeek) {
   let view = null;
   /** @type {number | null} */
   let replayed = null;
-  /** @type {number[]} The x of each frame. */
+  /** @type {number[]} The x of each frame up to the release's end. */
   let xs = [];
   /** @type {HTMLElement[]} */
   let cursors = [];
@@ -32,10 +33,11 @@ export function plot(onSeek) {
   const isRunning = () => !!view?.summary && showsNewest(view) && view.release?.endedAt === null;
 
   function draw() {
-    element.hidden = !view?.release || view.frames.length === 0;
+    const frames = view ? framesOfRelease(view) : [];
+    element.hidden = frames.length === 0;
     width = panels.clientWidth;
     if (!view || width === 0) return;
-    const { frames } = view;
+    const traffic = recordedTraffic(view.steps, frames);
     const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
     const times = frames.map((frame) => Date.parse(frame.time));
     const axis = timeAxis(
@@ -69,8 +71,10 @@ export function plot(onSeek) {
       );
     }
 
+    const hasEstimates = traffic.some(({ basis }) => basis === "pods");
+    const trafficNote = hasEstimates ? " · dashed: follows the pods, estimated" : "";
     fill(panels, [
-      panel("Traffic", "to the new version", trafficPanel(canvas)),
+      panel("Traffic", `to the new version${trafficNote}`, trafficPanel(canvas, traffic)),
       ...metricsOf(frames).map(([name, samples]) =>
         panel(
           name,
@@ -86,7 +90,7 @@ export function plot(onSeek) {
   function placeCursors() {
     for (const cursor of cursors) {
       cursor.hidden = replayed === null;
-      if (replayed !== null) cursor.style.left = `${xs[replayed]}px`;
+      if (replayed !== null) cursor.style.left = `${xs[replayed] ?? xs.at(-1)}px`;
     }
   }
 
@@ -128,6 +132,16 @@ export function plot(onSeek) {
       clearInterval(growth);
     },
   };
+}
+
+/**
+ * Without what came after its end, which may be days later.
+ * @param {View} view
+ */
+function framesOfRelease({ release, frames }) {
+  if (!release) return [];
+  const end = release.endedAt ? Date.parse(release.endedAt) : Infinity;
+  return frames.slice(0, frames.findLastIndex(({ time }) => Date.parse(time) <= end) + 1);
 }
 
 /**

@@ -66,7 +66,9 @@ export function releasePage(route, follow) {
   function receive(line) {
     if (line.type !== "view") return;
     view = line;
-    body.hidden = !view.summary && view.frames.length === 0;
+    // The present state would pass for that of a release which is not on record.
+    const isUnknown = route.release !== null && !view.release && !view.trouble;
+    body.hidden = isUnknown || (!view.summary && view.frames.length === 0);
     trouble.show(view.trouble);
     heading.show(view, route.release);
     why.show(view, route.release);

@@ -46,11 +46,11 @@ export function replayBar(onSeek) {
 
   const showMode = redrawer(
     mode,
-    (/** @type {boolean} */ isReplaying, /** @type {boolean} */ isNewest) => {
+    (/** @type {boolean} */ isReplaying, /** @type {boolean} */ isLive) => {
       if (isReplaying) return [badge({ label: "Replaying", icon: "rewind", tone: "amber" })];
       return [
         badge(
-          isNewest
+          isLive
             ? { label: "Live", icon: "dot", tone: "green" }
             : { label: "Ended", icon: "flag", tone: "grey" },
         ),
@@ -73,6 +73,10 @@ export function replayBar(onSeek) {
   }
 
   slider.addEventListener("input", () => seekTo(slider.valueAsNumber));
+  // A replay of the newest event leaves the thumb nowhere to go, so no input event comes.
+  slider.addEventListener("keydown", ({ key }) => {
+    if ((key === "End" || key === "ArrowRight") && slider.value === slider.max) onSeek(null);
+  });
   slider.addEventListener("pointerdown", () => {
     isDragging = true;
     const drag = new AbortController();
@@ -99,15 +103,15 @@ export function replayBar(onSeek) {
       if (element.hidden) return;
 
       const isReplaying = replayed !== null;
-      const isNewest = showsNewest(view);
+      const isLive = view.summary !== null && showsNewest(view);
       const { time, text } = frames[position];
       const spoken = `Event ${position + 1} of ${frames.length}, ${dateTime(time)}: ${text}`;
       placeThumb();
-      setAttributes(slider, { "aria-valuetext": !isReplaying && isNewest ? "Live" : spoken });
+      setAttributes(slider, { "aria-valuetext": !isReplaying && isLive ? "Live" : spoken });
       setAttributes(element, { "data-replaying": isReplaying });
-      showMode(isReplaying, isNewest);
+      showMode(isReplaying, isLive);
       setText(caption, isReplaying ? dateTime(time) : "Drag to replay this release");
-      setText(leave, isNewest ? "Back to live" : "To the end");
+      setText(leave, isLive ? "Back to live" : "To the end");
       leave.hidden = !isReplaying;
     },
   };

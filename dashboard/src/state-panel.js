@@ -1,11 +1,12 @@
 // A release at one moment: its message, steps, traffic, pods and checks.
 
 import { ticking } from "./clock.js";
-import { h, redrawer, setAttributes, setText } from "./dom.js";
+import { h, redrawer, setAttributes, setText, withCode } from "./dom.js";
 import { bounds, duration, number, timeOfDay } from "./format.js";
-import { routesByWeight, splitBar, stepState } from "./gauges.js";
+import { splitBar, stepState } from "./gauges.js";
 import { icon } from "./icons.js";
 import { badge, standingLook, verdictLook } from "./standing.js";
+import { extras, percentText } from "./traffic.js";
 
 /** More pods than this are drawn to scale, and not one by one. */
 const MOST_PODS = 30;
@@ -17,8 +18,10 @@ export function statePanel() {
   const timeLeft = h("span", { class: "time-left" });
   const steps = h("ol", { id: "steps", "aria-label": "Steps" });
   const weight = h("b", { id: "weight" });
+  const recipient = h("span");
   const split = h("div");
   const pods = h("div", { id: "pods" });
+  const podGauge = h("div", {}, h("h3", {}, "Pods"), pods);
   const checks = h("ul", { id: "checks" });
   const element = h(
     "section",
@@ -30,12 +33,12 @@ export function statePanel() {
       { class: "state-gauges" },
       h(
         "div",
-        {},
+        { id: "traffic" },
         h("h3", {}, "Traffic"),
-        h("p", { class: "weight" }, weight, " to the new version"),
+        h("p", { class: "weight" }, weight, " ", recipient),
         split,
       ),
-      h("div", {}, h("h3", {}, "Pods"), pods),
+      podGauge,
       h("div", {}, h("h3", {}, "Checks"), checks),
     ),
   );
@@ -43,6 +46,7 @@ export function statePanel() {
   const showStanding = redrawer(standing, (/** @type {Standing | null} */ past) => [
     past && badge(standingLook(past)),
   ]);
+  const showMessage = redrawer(message, withCode);
   const showTimeLeft = redrawer(timeLeft, drawTimeLeft);
   const showSteps = redrawer(steps, drawSteps);
   const showSplit = redrawer(split, drawSplit);
@@ -66,14 +70,16 @@ export function statePanel() {
       });
       setText(when, moment.time ? `At ${timeOfDay(moment.time)}` : "Now");
       showStanding(isReplaying ? moment.standing : null);
-      setText(message, moment.message);
+      showMessage(moment.message);
       showTimeLeft(moment.pausedUntil, moment.time);
       showSteps(plan, moment.step, moment.outcome);
-      // Once it is the stable version, the routes' weight of 0 means that it has everything.
-      const isStable = moment.outcome === "Promoted" && moment.standing === "Released";
-      const share = isStable ? 100 : moment.weight;
-      setText(weight, `${share}%`);
-      showSplit(share, plan.length === 0 || routesByWeight(plan), isStable);
+      const { amount, of, note } = trafficInWords(moment.traffic);
+      setText(weight, amount);
+      setText(recipient, of);
+      // What the routes send to the stable side then reaches pods that are being replaced.
+      const isPromoting = moment.outcome === "Promoted" && moment.traffic.basis === "routes";
+      showSplit(moment.traffic, isPromoting ? "It is becoming the stable version" : note);
+      podGauge.hidden = moment.pods.length === 0;
       showPods(moment.pods, moment.time !== null);
       showChecks(moment.checks);
     },
@@ -98,13 +104,21 @@ function drawTimeLeft(until, time) {
  * @param {Outcome | null} outcome
  */
 function drawSteps(steps, reached, outcome) {
-  return steps.map(({ replicas, weight, pauseSeconds }, index) => {
+  return steps.map((step, index) => {
+    const { replicas, weight, pauseSeconds } = step;
     const state = stepState(index + 1, reached, outcome === "Promoted");
     const pods = `${replicas} ${replicas === "1" ? "pod" : "pods"}`;
     const pause =
       pauseSeconds === null
         ? "approval"
         : pauseSeconds > 0 && `wait ${duration(pauseSeconds * 1000)}`;
+    const besides = extras(step);
+    const [first, ...rest] = [
+      weight !== null && (weight > 0 || besides.length === 0) && `${weight}% traffic`,
+      ...besides,
+      replicas && pods,
+      pause,
+    ].filter(Boolean);
     return h(
       "li",
       { class: state, "aria-current": state === "present" && "step" },
@@ -116,26 +130,35 @@ function drawSteps(steps, reached, outcome) {
         state === "done" && h("span", { class: "spoken" }, "passed"),
         state === "present" && h("em", {}, outcome ? "ended here" : "current"),
       ),
-      h("b", {}, weight === null ? pods : `${weight}% traffic`),
-      h(
-        "span",
-        { class: "muted" },
-        [weight !== null && replicas && pods, pause].filter(Boolean).join(" · ") || "no wait",
-      ),
+      h("b", {}, first),
+      h("span", { class: "muted" }, rest.join(" · ") || "no wait"),
     );
   });
 }
 
+/** @param {Traffic} traffic */
+function trafficInWords(traffic) {
+  const { basis, percent, matches, mirror } = traffic;
+  const [amount, of] = [percentText(traffic), "to the new version"];
+  if (basis === "stable") return { amount, of, note: "It has become the stable version" };
+  if (percent === null)
+    return { amount, of, note: "Traffic follows the pods, which are not counted" };
+  if (basis === "pods")
+    return { amount, of, note: "Traffic follows the pods, so this is an estimate" };
+  if (!matches && !mirror) return { amount, of, note: `${100 - percent}% to the stable version` };
+  if (percent > 0) return { amount, of, note: `Plus ${extras(traffic).join(" and ")}` };
+  if (!matches)
+    return { amount: `${mirror}%`, of: `mirrored ${of}`, note: "The stable version answers all" };
+  const note = `All others to the stable version${mirror ? `, with ${mirror}% mirrored` : ""}`;
+  return { amount: "Matching", of: `requests ${of}`, note };
+}
+
 /**
- * @param {number} weight
- * @param {boolean} isWeighted
- * @param {boolean} isStable
+ * @param {Traffic} traffic
+ * @param {string} note
  */
-function drawSplit(weight, isWeighted, isStable) {
-  let note = `${100 - weight}% to the stable version`;
-  if (!isWeighted) note = "No step routes by weight";
-  if (isStable) note = "It is now the stable version";
-  return [splitBar(weight), h("p", { class: "muted" }, note)];
+function drawSplit(traffic, note) {
+  return [splitBar(traffic), h("p", { class: "muted" }, note)];
 }
 
 /**
@@ -143,8 +166,6 @@ function drawSplit(weight, isWeighted, isStable) {
  * @param {boolean} isRecorded
  */
 function drawPods(versions, isRecorded) {
-  if (versions.length === 0)
-    return [h("p", { class: "muted" }, "Counted during a release's steps")];
   return versions.map(({ version, ready, total }) => {
     const drawn = Math.min(total, MOST_PODS);
     const filled = Math.floor((ready * drawn) / total);

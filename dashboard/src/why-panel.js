@@ -1,6 +1,6 @@
 // What `tranche why` says: how the release stands, the cause, and what would move it.
 
-import { button, fill, h, redrawer, setText } from "./dom.js";
+import { button, fill, h, redrawer, setText, withCode } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, standingLook } from "./standing.js";
 
@@ -30,6 +30,8 @@ export function whyPanel(steering) {
   const showStanding = redrawer(standing, (/** @type {Standing | undefined} */ known) => [
     known && badge(standingLook(known)),
   ]);
+  const showCause = redrawer(cause, withCode);
+  const showStatus = redrawer(status, withCode);
   const showNext = redrawer(next, (/** @type {Why["next"]} */ hints) =>
     hints.map(({ command, does }) =>
       h("li", {}, copyable(command), h("span", { class: "muted" }, does)),
@@ -49,9 +51,9 @@ export function whyPanel(steering) {
       element.dataset.tone = standingLook(known ?? "Idle").tone;
       showStanding(known);
       setText(headline, why?.headline ?? headlineWithoutWhy(view, asked));
-      setText(cause, why?.cause ?? "");
+      showCause(why?.cause ?? "");
       // The panel below has the cluster's message already.
-      setText(status, why?.now && why.now !== summary?.message ? why.now : "");
+      showStatus(why?.now && why.now !== summary?.message ? why.now : "");
       showNext(why?.next ?? []);
     },
   };
