@@ -2,6 +2,7 @@
 
 mod dashboard;
 mod facts;
+mod follower;
 mod history;
 mod list;
 mod manifests;

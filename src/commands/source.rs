@@ -1,29 +1,20 @@
 //! Where commands read the trail: from the running daemon, or from a stopped one's log.
 
-use std::cell::RefCell;
 use std::path::Path;
-use std::rc::Rc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
-use futures::stream::{self, LocalBoxStream};
-use futures::{AsyncBufReadExt, Stream, StreamExt};
+use anyhow::{Context, Result, anyhow};
 use kube::Client;
-use tokio::time::{sleep, timeout};
 use tranche_cluster::Kind;
 use tranche_store::{Envelope, Log};
 
-use super::pass::Pass;
+use super::pass::Caller;
 use super::{status_code, the_one};
 use crate::cli::{Global, Name};
 use crate::connect::{self, UsageOrConnection};
 use crate::daemon::UNKNOWN_NAME;
 use crate::trail::{self, Filter, KINDS, Page, Scope, Trail};
 
-/// Thrice as long as the daemon stays silent.
-const LONGEST_SILENCE: Duration = Duration::from_secs(45);
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const SLOWEST_RETRY: Duration = Duration::from_secs(10);
+const WRONG_FILTER: UsageOrConnection = UsageOrConnection("the filter is wrong");
 
 pub struct Source {
     pub namespace: String,
@@ -31,17 +22,8 @@ pub struct Source {
 }
 
 enum Place {
-    Daemon(Client, RefCell<Option<Rc<Pass>>>),
+    Daemon(Caller),
     Stopped(Trail),
-}
-
-/// What a follower hears.
-pub enum News {
-    Page(Page),
-    /// The daemon has another log now, which is read from its start.
-    Replaced,
-    /// It will be tried again.
-    Trouble(anyhow::Error),
 }
 
 impl Source {
@@ -61,7 +43,7 @@ impl Source {
     pub fn daemon(client: Client) -> Source {
         Source {
             namespace: client.default_namespace().to_owned(),
-            place: Place::Daemon(client, RefCell::default()),
+            place: Place::Daemon(Caller::new(client)),
         }
     }
 
@@ -71,9 +53,6 @@ impl Source {
 
     /// The kind that a name has in the log, and its first page.
     pub async fn find(&self, name: &Name, filter: &Filter) -> Result<(Kind, Page)> {
-        if let Place::Daemon(client, pass) = &self.place {
-            pass.replace(Some(Pass::get(client).await?.into()));
-        }
         let look_up = async |kind| {
             let page = self.page(&self.scope(kind, &name.name), filter).await;
             page.with_context(|| format!("cannot read the history of {}", name.of(kind)))
@@ -87,31 +66,13 @@ impl Source {
     pub async fn page(&self, scope: &Scope, filter: &Filter) -> Result<Option<Page>> {
         let mut filter = filter.clone();
         filter.limit = Some(Filter::LARGEST_LIMIT);
-        let (client, kept) = match &self.place {
-            Place::Daemon(client, kept) => (client, kept),
-            Place::Stopped(log) => {
-                filter.check().map_err(wrong_filter)?;
-                return Ok(trail::page(log, scope, &KINDS, &filter));
-            }
-        };
-        let route = route(scope, &filter)?;
-        let ask = async |pass: &Pass| {
-            let answer = timeout(LONGEST_SILENCE, pass.daemon.request(pass.request(&route)?)).await;
-            Ok(answer.context(UsageOrConnection("the daemon does not answer"))??)
-        };
-        let old = kept.borrow().clone();
-        let mut answer = None;
-        if let Some(pass) = old {
-            // A daemon that has restarted knows neither the ticket nor the certificate in it.
-            let is_stale = |error: &_| status_code(error).is_none_or(|code| code == 401);
-            answer = Some(ask(&pass).await).filter(|answer| !answer.as_ref().is_err_and(is_stale));
-        }
-        let answer = match answer {
-            Some(answer) => answer,
-            None => {
-                let pass = Rc::new(Pass::get(client).await?);
-                kept.replace(Some(pass.clone()));
-                ask(&pass).await
+        let answer = match &self.place {
+            Place::Daemon(caller) => caller.get(&scope.route(&filter)?).await,
+            Place::Stopped(trail) => {
+                filter
+                    .check()
+                    .map_err(|why| anyhow!(why).context(WRONG_FILTER))?;
+                return Ok(trail::page(trail, scope, &KINDS, &filter));
             }
         };
         let Err(error) = answer else {
@@ -120,7 +81,7 @@ impl Source {
         Err(match status_code(&error) {
             _ if is_unknown_name(&error) => return Ok(None),
             Some(404) => error.context(UsageOrConnection("no daemon with an audit API answers")),
-            Some(400) => error.context(UsageOrConnection("the filter is wrong")),
+            Some(400) => error.context(WRONG_FILTER),
             _ => error,
         })
     }
@@ -145,83 +106,6 @@ impl Source {
     }
 }
 
-/// Never ends: it outlasts restarts of the daemon, and goes on from where it was.
-pub fn follow(client: Client, scope: Scope, mut filter: Filter) -> impl Stream<Item = News> {
-    (filter.follow, filter.limit) = (true, Some(Filter::LARGEST_LIMIT));
-    let follower = Follower {
-        client,
-        scope,
-        filter,
-        lines: None,
-        rest: Duration::ZERO,
-    };
-    stream::unfold(follower, |mut follower| async move {
-        Some((follower.next().await, follower))
-    })
-}
-
-struct Follower {
-    client: Client,
-    scope: Scope,
-    filter: Filter,
-    lines: Option<LocalBoxStream<'static, std::io::Result<String>>>,
-    /// Before the next call.
-    rest: Duration,
-}
-
-impl Follower {
-    async fn next(&mut self) -> News {
-        if !self.rest.is_zero() {
-            sleep(self.rest).await;
-        }
-        let page = timeout(LONGEST_SILENCE, self.page()).await;
-        let page = page.context("the daemon has fallen silent").flatten();
-        if page.as_ref().is_ok_and(|page| page.damage.is_none()) {
-            self.rest = Duration::ZERO;
-        } else {
-            (self.lines, self.rest) = (None, (self.rest * 2).clamp(FIRST_RETRY, SLOWEST_RETRY));
-        }
-        match page {
-            Ok(page) => {
-                (self.filter.after, self.filter.log) = (page.position, Some(page.log));
-                News::Page(page)
-            }
-            Err(error) if status_code(&error) == Some(410) => {
-                (self.filter.after, self.filter.log) = (0, None);
-                News::Replaced
-            }
-            Err(error) => News::Trouble(error),
-        }
-    }
-
-    async fn page(&mut self) -> Result<Page> {
-        let mut line = match &mut self.lines {
-            Some(lines) => lines.next().await,
-            None => None,
-        };
-        // The daemon ends a stream each minute.
-        if line.is_none() {
-            let pass = Pass::get(&self.client).await?;
-            let request = pass.request(&route(&self.scope, &self.filter)?)?;
-            let lines = pass.daemon.request_stream(request).await?.lines();
-            line = self.lines.insert(lines.boxed_local()).next().await;
-        }
-        let Some(Ok(line)) = line else {
-            bail!("the daemon has gone away");
-        };
-        Ok(serde_json::from_str(&line)?)
-    }
-}
-
 pub fn is_unknown_name(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.message == UNKNOWN_NAME)
-}
-
-fn route(scope: &Scope, filter: &Filter) -> Result<String> {
-    let query = serde_urlencoded::to_string(filter)?;
-    Ok(format!("{}?{query}", scope.route()))
-}
-
-fn wrong_filter(why: String) -> anyhow::Error {
-    anyhow!(why).context(UsageOrConnection("the filter is wrong"))
 }

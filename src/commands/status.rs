@@ -117,17 +117,16 @@ impl Checks {
                 ..Filter::default()
             };
         }
-        if has_rounds
-            && !matches!(
-                timeout(PATIENCE_WITH_THE_LOG, self.read(object)).await,
-                Ok(Ok(()))
-            )
-        {
+        if has_rounds && self.read_in_time(object).await.is_err() {
             // Old values must not pass for the present ones, and the log may be another by now.
             (self.readings, self.filter.after, self.filter.log) = (Vec::new(), 0, None);
         }
         let checks = self.readings.clone();
         Shown { summary, checks }
+    }
+
+    async fn read_in_time(&mut self, object: &Object) -> Result<()> {
+        timeout(PATIENCE_WITH_THE_LOG, self.read(object)).await?
     }
 
     async fn read(&mut self, object: &Object) -> Result<()> {

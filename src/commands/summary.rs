@@ -1,4 +1,5 @@
-//! Where a rollout stands, as `list`, `status` and the dashboard show it. Programs read this: only add fields.
+//! Where a rollout stands, as `list`, `status` and the dashboard show it. Programs read this:
+//! only add fields.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

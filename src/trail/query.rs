@@ -37,8 +37,8 @@ impl Scope {
         }
     }
 
-    pub fn route(&self) -> String {
-        match self {
+    pub fn route(&self, filter: &Filter) -> anyhow::Result<String> {
+        let path = match self {
             Scope::Object {
                 kind,
                 namespace,
@@ -49,7 +49,8 @@ impl Scope {
             }
             Scope::Namespace(namespace) => format!("/api/v1/namespaces/{namespace}/events"),
             Scope::Cluster => "/api/v1/events".into(),
-        }
+        };
+        Ok(format!("{path}?{}", serde_urlencoded::to_string(filter)?))
     }
 
     /// Of more than one object, only those of these kinds.

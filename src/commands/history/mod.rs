@@ -12,7 +12,8 @@ use futures::StreamExt;
 use tranche_store::Envelope;
 
 use self::timeline::Timeline;
-use super::source::{self, News, Source};
+use super::follower::{self, News};
+use super::source::Source;
 use super::{one_namespace, status_code};
 use crate::cli::{self, Format, Global, Name};
 use crate::trail::{Filter, Scope, Told};
@@ -96,7 +97,7 @@ pub async fn history(global: &Global, args: HistoryArgs) -> Result<()> {
 }
 
 async fn follow(global: &Global, scope: Scope, filter: Filter, mut printer: Printer) -> Result<()> {
-    let mut news = pin!(source::follow(
+    let mut news = pin!(follower::follow(
         connect::client(global).await?,
         scope,
         filter

@@ -2,6 +2,7 @@
 
 mod api;
 mod dashboard;
+mod following;
 mod questions;
 mod shell;
 mod waiting;
@@ -37,6 +38,11 @@ pub fn stories() -> Vec<Story<World>> {
         story!(trail::waiting::the_last_success_is_never_taken_for_the_next).exclusive(),
         story!(trail::waiting::waiting_and_following_outlast_a_restart).exclusive(),
         in_a_browser.exclusive(),
+        story!(trail::following::a_follower_goes_on_past_a_minute_unless_its_right_is_taken)
+            .ignored(),
+        story!(trail::following::a_follower_is_told_of_a_restored_log)
+            .exclusive()
+            .ignored(),
     ]
 }
 
