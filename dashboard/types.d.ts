@@ -31,6 +31,8 @@ interface Step {
   matches?: true;
   /** Percent of requests copied. */
   mirror?: number;
+  /** The TrafficRouting that decides its traffic. */
+  sharedRouting?: string;
   /** Null waits for approval, and 0 does not wait. */
   pauseSeconds: number | null;
 }
@@ -46,6 +48,7 @@ interface Summary {
   release: number | null;
   revision: string | null;
   succeeded: boolean | null;
+  outcome: Outcome | null;
   /** From 1, and 0 before the first. It stays on the last step reached after a release ends. */
   step: number | null;
   steps: Step[];
@@ -125,6 +128,8 @@ interface Frame {
   weight: number;
   /** The release's revision has become the stable one. */
   isStable: boolean;
+  /** New pods run beside all the old ones. */
+  oldPodsStay: boolean;
   readyNewPods: number | null;
   /** The workload's size. */
   replicas: number | null;
@@ -219,6 +224,7 @@ interface Traffic {
   percent: number | null;
   matches?: true;
   mirror?: number;
+  sharedRouting?: string;
 }
 
 /** A release's state at one time, whether live or replayed. */

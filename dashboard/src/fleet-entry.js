@@ -62,9 +62,8 @@ function card(summary) {
  * @param {number} step
  */
 function progress(summary, step) {
-  const { steps, message, newPods, readyNewPods, failedChecks, pausedUntil } = summary;
-  // Only the message tells a promotion from an undo of one that failed.
-  const isPromoting = message.startsWith("promoting: ");
+  const { steps, outcome, newPods, readyNewPods, failedChecks, pausedUntil } = summary;
+  const isPromoting = outcome === "Promoted";
   return h(
     "div",
     { class: "card-progress" },

@@ -141,6 +141,12 @@ function trafficInWords(traffic) {
   const { basis, percent, matches, mirror } = traffic;
   const [amount, of] = [percentText(traffic), "to the new version"];
   if (basis === "stable") return { amount, of, note: "It has become the stable version" };
+  if (traffic.sharedRouting)
+    return {
+      amount: "Shared",
+      of: "routes",
+      note: `As TrafficRouting ${traffic.sharedRouting} says`,
+    };
   if (percent === null)
     return { amount, of, note: "Traffic follows the pods, which are not counted" };
   if (basis === "pods")

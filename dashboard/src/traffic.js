@@ -12,7 +12,9 @@ export const ALL_TRAFFIC = { basis: "stable", percent: 100 };
  * @returns {Traffic}
  */
 function trafficIn(step, weight, podShare, routed) {
-  if (step?.weight !== null)
+  const sharedRouting = routed?.sharedRouting;
+  if (sharedRouting) return { basis: "routes", percent: null, sharedRouting };
+  if (step?.weight !== null || step.sharedRouting)
     return { basis: "routes", percent: weight, matches: routed?.matches, mirror: routed?.mirror };
   // An earlier step's weight holds until the routes are restored.
   return weight > 0 ? { basis: "routes", percent: weight } : { basis: "pods", percent: podShare };
@@ -34,14 +36,17 @@ function share(part, whole) {
 export function recordedTraffic(steps, frames) {
   /** @type {Step | undefined} */
   let routed;
-  return frames.map(({ type, step, outcome, weight, readyNewPods, replicas, isStable }) => {
+  return frames.map((frame) => {
+    const { type, step, outcome, weight, readyNewPods, replicas, isStable, oldPodsStay } = frame;
     if (isStable) return ALL_TRAFFIC;
-    if (type === "RoutesEnsured" || type === "Adopted") routed = steps[step - 1];
+    if (["RoutesEnsured", "RoutesShared", "Adopted"].includes(type)) routed = steps[step - 1];
     // A promotion leaves the last step's routes until it sends the new version everything.
     if (outcome === "Promoted" ? weight === 100 : outcome !== null) routed = undefined;
     // A workload that is handed back rolls on uncounted.
     const isCounted = readyNewPods !== null && replicas !== null && outcome !== "HandedBack";
-    const podShare = isCounted ? share(readyNewPods, replicas) : null;
+    const podShare = isCounted
+      ? share(readyNewPods, replicas + (oldPodsStay ? readyNewPods : 0))
+      : null;
     return trafficIn(steps[step - 1], weight, podShare, routed);
   });
 }
@@ -63,7 +68,7 @@ export function presentTraffic(summary, recorded) {
   const traffic = trafficIn(step, weight, podShare, routed);
   if (recorded?.basis !== traffic.basis) return traffic;
   if (traffic.basis === "pods") return isInSteps ? traffic : recorded;
-  return { ...recorded, percent: weight };
+  return recorded.sharedRouting ? recorded : { ...recorded, percent: weight };
 }
 
 /**
@@ -77,10 +82,13 @@ export function percentText({ basis, percent }) {
 
 /**
  * What reaches the new version beside its weight.
- * @param {{ matches?: true, mirror?: number }} routes
+ * @param {{ matches?: true, mirror?: number, sharedRouting?: string }} routes
  */
-export function extras({ matches, mirror }) {
-  return [matches && "matching requests", mirror && `${mirror}% mirrored`].filter(
-    (extra) => typeof extra === "string",
-  );
+export function extras({ matches, mirror, sharedRouting }) {
+  const all = [
+    matches && "matching requests",
+    mirror && `${mirror}% mirrored`,
+    sharedRouting && "shared routes",
+  ];
+  return all.filter((extra) => typeof extra === "string");
 }

@@ -83,7 +83,9 @@ pub fn steps(steps: &[StepSummary], present: Option<(usize, Cell)>) -> Rows {
 
 /// `step` is the running one, if there is one.
 pub fn traffic(weight: u32, step: Option<&StepSummary>) -> Rows {
+    let shared = step.and_then(|step| step.shared_routing.as_ref());
     let told = match step {
+        _ if let Some(name) = shared => format!("as TrafficRouting {name} says"),
         Some(step) if step.weight.is_none() && weight == 0 => "follows the pods".to_owned(),
         Some(step) => format!("{} to the new version", share(step, weight)),
         None => format!("{weight}% to the new version"),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tranche_cluster::flagger::{self, Canary};
 use tranche_cluster::kruise::status_api::{RolloutStatus, TrancheStatus};
 use tranche_cluster::{Cache, Kind, Object, Settings, apis, json, kruise, status};
-use tranche_domain::{Pause, Plan, ProblemKind, Standing, State, Step, Weight};
+use tranche_domain::{Ending, Pause, Plan, ProblemKind, Standing, State, Step, Weight};
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +30,7 @@ pub struct Summary {
     pub paused_until: Option<Timestamp>,
     pub steps: Vec<StepSummary>,
     pub standing: Standing,
+    pub outcome: Option<Ending>,
     /// Absent but during a release's steps.
     pub stable_pods: Option<u32>,
     pub ready_stable_pods: Option<u32>,
@@ -49,6 +50,9 @@ pub struct StepSummary {
     pub matches: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mirror: Option<Weight>,
+    /// The `TrafficRouting` that decides its traffic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared_routing: Option<String>,
     /// Its pause and its checks take so long at least.
     #[serde(skip)]
     pub least_seconds: i64,
@@ -95,6 +99,7 @@ impl Summary {
                 .flat_map(steps)
                 .collect(),
             standing: standing(&canary.0, &shared),
+            outcome: shared.outcome,
             stable_pods: shared.stable_pods,
             ready_stable_pods: shared.ready_stable_pods,
             failed_checks: shared.failed_checks,
@@ -134,6 +139,7 @@ impl Summary {
                 .flat_map(steps)
                 .collect(),
             standing: standing(rollout, &ours),
+            outcome: ours.outcome,
             stable_pods: ours.stable_pods,
             ready_stable_pods: ours.ready_stable_pods,
             failed_checks: ours.failed_checks,
@@ -216,6 +222,7 @@ pub fn steps(plan: &Plan) -> Vec<StepSummary> {
         matches: (plan.traffic_at(number)).is_some_and(|traffic| !traffic.matches.is_empty()),
         mirror: (plan.traffic_at(number).map(|traffic| traffic.mirror))
             .filter(|share| *share > Weight::NONE),
+        shared_routing: (plan.shared_routes.clone()).filter(|_| plan.traffic_at(number).is_none()),
         least_seconds: plan.least_seconds(step).into(),
     };
     (1..).zip(&plan.steps).map(summary).collect()

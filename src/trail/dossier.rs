@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tranche_cluster::status;
 use tranche_domain::{
-    Change, Ending, Event, Plan, Promotion, Release, Severity, Stage, Standing, State,
+    Change, Ending, Event, Plan, Promotion, Release, Severity, Stage, Standing, State, Style,
 };
 use tranche_journal::Fold;
 use tranche_store::Envelope;
@@ -76,6 +76,8 @@ pub struct Frame {
     pub is_stable: bool,
     pub ready_new_pods: Option<u32>,
     pub replicas: Option<u32>,
+    /// New pods run beside all the old ones, and do not take their places.
+    pub old_pods_stay: bool,
     pub paused_until: Option<Timestamp>,
 }
 
@@ -228,6 +230,7 @@ impl Dossier {
             weight: state.progress.weight.percent(),
             ready_new_pods: self.ready_new_pods,
             replicas: release.and_then(|release| release.replicas),
+            old_pods_stay: (state.plan.iter()).any(|plan| plan.style != Style::Partition),
             paused_until: match state.progress.stage {
                 Stage::Paused { until, .. } => until,
                 _ => None,

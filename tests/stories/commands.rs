@@ -58,7 +58,7 @@ pub async fn list_and_status_show_where_a_release_stands(world: Arc<World>) -> R
             "release": 1, "succeeded": null, "revision": null, "step": 2, "stepState": "StepPaused",
             "weight": 40, "newPods": 2, "readyNewPods": 2, "pausedUntil": null,
             "standing": "AwaitingApproval", "stablePods": 5, "readyStablePods": 5,
-            "failedChecks": 0, "changedAt": null,
+            "outcome": null, "failedChecks": 0, "changedAt": null,
             "steps": [
                 {"replicas": "20%", "weight": 20, "pauseSeconds": 0},
                 {"replicas": "40%", "weight": 40, "pauseSeconds": null},
