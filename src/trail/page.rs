@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tranche_cluster::Kind;
-use tranche_store::{Envelope, Log, Selection};
+use tranche_store::{Envelope, Log};
 use uuid::Uuid;
 
 use super::{Filter, Scope};
@@ -39,19 +39,13 @@ impl From<Log> for Trail {
     }
 }
 
-/// None if the log has never heard of that object.
+/// None if the log has no event of that object, as after retention has removed the last.
 pub fn page(
     Trail { log, era }: &Trail,
     scope: &Scope,
     kinds: &[Kind],
     filter: &Filter,
 ) -> Option<Page> {
-    let selection = scope.selection(kinds);
-    if let Selection::Subject(subject) = &selection
-        && log.streams_of(subject).is_ok_and(|all| all.is_empty())
-    {
-        return None;
-    }
     let (last, limit) = (log.position(), filter.limit.unwrap_or(USUAL_LIMIT));
     let mut page = Page {
         items: Vec::new(),
@@ -60,7 +54,8 @@ pub fn page(
         more: false,
         damage: None,
     };
-    for (looked_at, envelope) in log.walk(selection, filter.after, last).enumerate() {
+    for (looked_at, envelope) in (log.walk(scope.selection(kinds), filter.after, last)).enumerate()
+    {
         match envelope {
             Err(error) => page.damage = Some(explain(&error.into())),
             Ok(_) if page.items.len() == limit || looked_at == MOST_LOOKED_AT => page.more = true,
@@ -73,6 +68,7 @@ pub fn page(
         }
         return Some(page);
     }
+    let is_unknown = matches!(scope, Scope::Object { .. }) && page.position == 0;
     page.position = last;
-    Some(page)
+    (!is_unknown).then_some(page)
 }

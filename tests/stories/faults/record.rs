@@ -43,7 +43,7 @@ pub async fn a_failure_is_alerted_and_can_be_read_without_kubernetes_events(
             "no alert names {cause}"
         );
         assert_eq!(app.history().await?, history);
-        let told = app.tranche("history", &[]).await?.ok()?;
+        let told = app.tranche("history", &["-v"]).await?.ok()?;
         let mut lines = told.lines();
         for part in ["ReleaseStarted", "BatchStarted", cause, "ReleaseEnded"] {
             ensure!(
