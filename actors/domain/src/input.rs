@@ -90,6 +90,8 @@ pub struct Workload {
     pub bypassed: bool,
     /// What serves now.
     pub stable: Option<Stable>,
+    /// Its own status says that something does, and the other watches do not show what.
+    pub stable_is_unseen: bool,
     /// The stable side has a pod that can take requests.
     pub available: bool,
     /// A pod of another revision may be able to.

@@ -22,11 +22,15 @@ pub(crate) fn plain(scene: &Scene, subject: &Subject, stable: Option<Stable>) ->
         let templates = [&old.template, &object["spec"]["template"]];
         origin::changes(templates, [&BTreeMap::new(); 2])
     });
+    let stable_is_unseen = stable.is_none() && available > 0;
+    let delays_a_release =
+        stable_is_unseen && workloads::is_held(object) && is_between_releases(scene);
     Sighting {
         workload: Workload {
             revision: subject.revision.clone(),
             held: workloads::is_held(object) && claim::rival(scene, subject).is_none(),
             bypassed: false,
+            stable_is_unseen,
             stable,
             available: available > 0,
             new_pods_serve: true,
@@ -44,7 +48,8 @@ pub(crate) fn plain(scene: &Scene, subject: &Subject, stable: Option<Stable>) ->
         generation: object.generation(),
         is_in_doubt: false,
         pod_hash: None,
-        caution: None,
+        caution: delays_a_release
+            .then(|| format!("no release starts until the pods that {subject} reports are seen")),
         new_pods: 0,
         ready_new_pods: 0,
         stable_pods: all,

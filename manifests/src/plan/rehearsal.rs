@@ -195,6 +195,7 @@ impl Machine {
             revision: Revision(revision.into()),
             held: revision == NEW,
             bypassed: false,
+            stable_is_unseen: false,
             stable: Some(Stable {
                 revision: Revision(OLD.into()),
                 pod_hash: OLD.into(),

@@ -123,6 +123,10 @@ fn start(state: &State, plan: &Plan, workload: &Workload) -> Option<Event> {
     if (was_let_go && state.mode.lets_go()) || ending.is_some_and(Ending::rejects_revision) {
         return None;
     }
+    // With no stable revision there is nothing to protect, so the template would be let go.
+    if workload.stable_is_unseen && !state.mode.lets_go() {
+        return None;
+    }
     let undone = last.filter(|last| {
         plan.rolls_back_in_batches
             && last.ending == Some(Ending::Superseded)

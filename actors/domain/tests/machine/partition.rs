@@ -93,3 +93,18 @@ fn the_stable_template_is_released_only_to_label_its_pods() {
     assert!(step(Spec::at_rest(unrouted(false))).is_some());
     assert!(step(named(Spec::at_rest(partition()))).is_some());
 }
+
+#[test]
+fn a_held_template_is_not_let_go_while_the_watch_of_pods_has_yet_to_show_what_serves() {
+    let at_rest = Spec::at_rest(partition());
+    let stable = at_rest.seen.workload.clone().unwrap().stable;
+    let lagging = at_rest.when_seen(|seen| {
+        let workload = seen.workload.as_mut().unwrap();
+        (workload.stable, workload.stable_is_unseen) = (None, true);
+    });
+    let caught_up = lagging.when_template("v2").then(&[]).when_seen(|seen| {
+        let workload = seen.workload.as_mut().unwrap();
+        (workload.stable, workload.stable_is_unseen) = (stable, false);
+    });
+    caught_up.then(&["ReleaseStarted", "Prepare"]);
+}

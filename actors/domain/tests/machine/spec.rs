@@ -43,6 +43,7 @@ impl Spec {
             revision: revision("v1"),
             held: false,
             bypassed: false,
+            stable_is_unseen: false,
             available: true,
             new_pods_serve: true,
             stable: Some(Stable {

@@ -73,6 +73,7 @@ impl Driver for Primary {
             pod_hash: revision.to_string(),
             revision,
         });
+        workload.stable_is_unseen = false;
         workload.available = pair.primary.as_ref().is_some_and(copy::serves);
         workload.replicas = pair.primary.as_ref().map_or(0, Subject::replicas).max(1);
         (workload.rollout_id, workload.overruled) = (None, None);
