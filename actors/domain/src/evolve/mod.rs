@@ -131,6 +131,7 @@ impl State {
                     changed_at: at,
                     ended_at: None,
                 });
+                self.spare_unknown_target();
                 self.begin(TaskList::Opening);
             }
             Event::ReleaseSkipped { revision, .. } => {

@@ -100,6 +100,13 @@ impl State {
         }
     }
 
+    /// A Canary's opening takes its target's pods away, and a lost log may have given them traffic.
+    pub(super) fn spare_unknown_target(&mut self) {
+        if self.has_primary() && self.may_have_unknown_routes() {
+            self.freeze_routes();
+        }
+    }
+
     fn may_have_unknown_routes(&self) -> bool {
         let is_in_doubt = |release: &Release| release.number <= self.progress.in_doubt_through;
         self.running().is_some_and(is_in_doubt)
