@@ -6,12 +6,14 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tranche_test_cluster::Kind;
 use tranche_test_cluster::json::rolled_out;
+use tranche_test_cluster::{Call, Kind};
 use tranche_test_support::{App, Style, World, step};
 
 /// A third of Kruise's.
 const MOST_CALLS: usize = 58;
+/// Those that move pods and traffic, which do not depend on how long it takes.
+const MOST_FOR_THE_WORK: usize = 42;
 /// What the release takes on an idle machine, its drain included.
 const USUAL_SECONDS: u64 = 5;
 /// Status, the `BatchRelease`, Events of two reasons and the log's digest.
@@ -34,12 +36,25 @@ pub async fn a_release_takes_few_calls(world: Arc<World>) -> Result<()> {
     let late = began.elapsed().as_secs().saturating_sub(USUAL_SECONDS);
     app.until_announced("ReleaseEnded").await?;
 
+    let [daemons, admissions] = world.users().map(|user| audit.calls_since(mark, &user));
+    let (mut daemons, mut admissions) = (daemons?, admissions?);
+    // A conflict depends on what else the machine is doing.
+    let counts =
+        |it: &Call| it.verb != "watch" && it.resource() != "leases" && it.status_code() < 400;
+    daemons.retain(counts);
+    admissions.retain(counts);
+    let is_work = |it: &&Call| {
+        let is_status = it.uri.contains("/status") && it.resource() == "rollouts";
+        let is_report = is_status || ["events", "batchreleases"].contains(&it.resource());
+        it.namespace() == app.namespace && !is_report
+    };
+    let work = daemons.iter().chain(&admissions).filter(is_work);
     let most = MOST_CALLS + MOST_REPORTS_A_SECOND * usize::try_from(late)?;
-    for (user, most) in world.users().iter().zip([most, MOST_READS_BY_ADMISSION]) {
-        let mut calls = audit.calls_since(mark, user)?;
-        // A conflict depends on what else the machine is doing.
-        calls
-            .retain(|it| it.verb != "watch" && it.resource() != "leases" && it.status_code() < 400);
+    for (calls, most) in [
+        (Vec::from_iter(&daemons), most),
+        (Vec::from_iter(&admissions), MOST_READS_BY_ADMISSION),
+        (Vec::from_iter(work), MOST_FOR_THE_WORK),
+    ] {
         let all = Vec::from_iter(calls.iter().map(|it| format!("{} {}", it.verb, it.uri)));
         ensure!(all.len() <= most, "over {most}, {late} s late: {all:#?}");
     }

@@ -64,10 +64,15 @@ impl Services {
         self.meters.time_append(self.log.append(append)).await
     }
 
+    /// Not another object of the same name.
+    fn find(&self, owner: &Owner) -> Option<Object> {
+        let found = self.cache.get(owner.kind, &owner.namespace, &owner.name);
+        found.filter(|found| found.uid() == owner.uid)
+    }
+
     /// Whether the object is there, and no longer this daemon's to drive.
     fn has_passed_on(&self, owner: &Owner) -> bool {
-        let found = self.cache.get(owner.kind, &owner.namespace, &owner.name);
-        found.is_some_and(|found| found.uid() == owner.uid && !self.drives(&found))
+        self.find(owner).is_some_and(|found| !self.drives(&found))
     }
 
     fn drives(&self, object: &Object) -> bool {

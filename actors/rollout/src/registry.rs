@@ -79,10 +79,8 @@ impl Registry {
 
     /// Unless it has gone meanwhile, or is another daemon's.
     fn spawn_if_missing(&mut self, owner: Owner, ctx: &mut Context<Self>) {
-        let is_ours = || {
-            let found = (self.services.cache).get(owner.kind, &owner.namespace, &owner.name);
-            found.is_some_and(|found| found.uid() == owner.uid && self.services.drives(&found))
-        };
+        let services = &self.services;
+        let is_ours = || services.find(&owner).is_some_and(|it| services.drives(&it));
         if !self.rollouts.contains_key(&owner.uid) && is_ours() {
             self.spawn(owner, ctx);
         }
@@ -130,11 +128,10 @@ impl Slot {
             rollout = owner.name,
             "{failure}"
         );
-        let (owner, Services { cache, writer, .. }) = (owner.clone(), services.clone());
+        let (owner, services, writer) = (owner.clone(), services.clone(), services.writer.clone());
         let message = format!("Tranche cannot run this rollout: {failure}");
         let due = move || {
-            let rollout = cache.get(owner.kind, &owner.namespace, &owner.name);
-            let rollout = rollout.filter(|found| found.uid() == owner.uid)?;
+            let rollout = services.find(&owner)?;
             let status = apis::failure_status(owner.kind, &rollout, &message);
             Write::status(owner.kind, &rollout, &status)
         };

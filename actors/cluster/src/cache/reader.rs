@@ -208,10 +208,13 @@ impl View<'_> {
     }
 
     fn within(&self, interest: Interest, kind: Kind, namespace: Option<&str>) -> Vec<Object> {
-        let (mut shelves, _) = self.follow(interest);
+        let (shelves, _) = self.follow(interest);
         let inside = shelves.within(kind, namespace);
-        let places = inside.map(|(place, _)| place.clone()).collect();
-        unpacked(&mut shelves, kind, places)
+        let places = Vec::from_iter(inside.map(|(place, _)| place.clone()));
+        // There may be thousands to unpack, so the watches get the lock between any two.
+        drop(shelves);
+        let found = |place: &Arc<str>| self.0.cache.lock().get(kind, place);
+        places.iter().filter_map(found).collect()
     }
 
     /// Registers and reads under one lock, so that no change falls between the two.
