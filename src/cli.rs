@@ -11,8 +11,8 @@ use tranche_cluster::{Kind, apis};
 
 use crate::admission::AdmitArgs;
 use crate::commands::{
-    AbortArgs, DashboardArgs, HistoryArgs, LintArgs, PlanArgs, ReplayArgs, StatusArgs,
-    StoreCommand, WaitArgs, WhyArgs,
+    AbortArgs, DashboardArgs, HistoryArgs, LintArgs, PlanArgs, PreflightArgs, ReplayArgs,
+    StatusArgs, StoreCommand, UninstallArgs, WaitArgs, WhyArgs,
 };
 use crate::daemon::RunArgs;
 
@@ -110,6 +110,10 @@ pub enum Command {
     Plan(PlanArgs),
     /// Say what is wrong with manifests. It needs no cluster
     Lint(LintArgs),
+    /// Say what moving in from Kruise Rollouts or Flagger would change. It only reads, and exits 1 on a blocker
+    Preflight(PreflightArgs),
+    /// Hand workloads back, or over to Kruise Rollouts or Flagger. It needs no daemon
+    Uninstall(UninstallArgs),
     /// Serve the web view on this machine, with your own credentials
     Dashboard(DashboardArgs),
     /// Print a shell's completion script

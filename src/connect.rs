@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::{Stream, StreamExt};
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -91,13 +91,20 @@ pub fn patient_client_of(config: Config) -> Result<Client> {
 }
 
 pub async fn who_am_i(client: &Client) -> Result<String> {
+    let user = identity(client).await?.username;
+    user.context("the API server does not say who we are")
+}
+
+pub async fn identity(client: &Client) -> Result<UserInfo> {
     let api = Api::<SelfSubjectReview>::all(client.clone());
     let review = api
         .create(&PostParams::default(), &Default::default())
         .await;
     let review = review.context("cannot reach the API server")?;
-    let user = review.status.and_then(|status| status.user_info?.username);
-    user.context("the API server does not say who we are")
+    Ok(review
+        .status
+        .and_then(|it| it.user_info)
+        .unwrap_or_default())
 }
 
 /// A client, with no credentials, for a daemon that runs outside the cluster.

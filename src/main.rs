@@ -79,6 +79,8 @@ async fn run(Cli { global, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Wait(args) => return commands::wait(&global, args).await,
         Command::Plan(args) => return commands::plan(&global, args),
         Command::Lint(args) => return commands::lint(&global, args),
+        Command::Preflight(args) => return commands::preflight(&global, args).await,
+        Command::Uninstall(args) => return commands::uninstall(&global, args).await,
         Command::Run(args) => daemon::run(&global, *args).await,
         Command::Admit(args) => admission::admit(&global, *args).await,
         Command::RunScript => Ok(tranche_routing::lua::serve()?),

@@ -113,6 +113,11 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [tranche]
     verbs: [get]
+  # To take nothing over while Kruise Rollouts is there.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [kruise-rollout-mutating-webhook-configuration]
+    verbs: [list, watch]
   # To notice when these are installed.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -12,6 +12,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tranche_cluster::command::{AccessTicket, AccessTicketSpec, DaemonAddress};
 use tranche_cluster::flagger::target;
+use tranche_cluster::json::items;
 use tranche_cluster::workloads::SHAPES;
 use tranche_cluster::{Fleet, Kind, names};
 
@@ -24,6 +25,7 @@ use crate::ticket::Signer;
 
 /// On the configurations, the address and authority of a daemon that runs outside the cluster.
 pub const LOCAL_DAEMON: &str = "tranche.dev/local-daemon";
+const OTHER_USERS: &str = "request.userInfo.username != ";
 const SLOWEST_LOOK: Duration = Duration::from_secs(2);
 
 pub struct Webhooks {
@@ -167,7 +169,7 @@ impl Webhooks {
 
     /// In CEL. What they rule out goes on while admission is down.
     fn conditions(&self, hook: Hook) -> Vec<(&'static str, String)> {
-        let mut others = format!("request.userInfo.username != {}", json!(self.controller));
+        let mut others = format!("{OTHER_USERS}{}", json!(self.controller));
         // With --local, a person may share the daemon's user.
         if self.local_address.is_some() {
             let ours = names::FIELD_MANAGER;
@@ -222,6 +224,21 @@ impl Webhooks {
         let complaint = "the API server does not reach admission yet";
         until_it_passes(complaint, Duration::MAX, create).await;
     }
+}
+
+/// The user that the daemons write as, by a configuration that admission has filled in.
+pub fn exempt_user(configuration: &Value) -> Option<String> {
+    let hooks = items(&configuration["webhooks"]).iter();
+    let mut conditions = hooks.flat_map(|hook| items(&hook["matchConditions"]));
+    conditions.find_map(|condition| {
+        let rest = condition["expression"]
+            .as_str()?
+            .strip_prefix(OTHER_USERS)?;
+        serde_json::Deserializer::from_str(rest)
+            .into_iter()
+            .next()?
+            .ok()
+    })
 }
 
 fn rules(hook: Hook) -> Vec<Value> {

@@ -8,6 +8,7 @@ mod history;
 mod list;
 mod manifests;
 mod pass;
+mod preflight;
 mod replay;
 mod source;
 mod status;
@@ -15,6 +16,7 @@ mod steer;
 mod store;
 mod summary;
 mod ticket;
+mod uninstall;
 mod wait;
 mod why;
 
@@ -22,22 +24,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::future::join_all;
-use futures::{Stream, StreamExt};
-use kube::api::DynamicObject;
+use futures::{Stream, StreamExt, TryStreamExt};
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::watcher::watch_object;
 use kube::{Api, Client};
 use serde_json::json;
-use tranche_cluster::{Kind, Object};
+use tranche_cluster::{Kind, Object, list_in_pages};
 
 pub use self::dashboard::{DashboardArgs, dashboard};
 pub use self::direct::{AbortArgs, abort};
 pub use self::history::{HistoryArgs, history};
 pub use self::list::list;
 pub use self::manifests::{LintArgs, PlanArgs, lint, plan};
+pub use self::preflight::{PreflightArgs, preflight};
 pub use self::replay::{ReplayArgs, replay};
 pub use self::status::{StatusArgs, status};
 pub use self::steer::{approve, steer};
 pub use self::store::{StoreCommand, store};
+pub use self::uninstall::{UninstallArgs, uninstall};
 pub use self::wait::{WaitArgs, wait};
 pub use self::why::{WhyArgs, why};
 use crate::cli::{Global, Name};
@@ -51,6 +55,32 @@ fn api(client: &Client, kind: Kind) -> Api<DynamicObject> {
 
 fn untyped(object: DynamicObject) -> Object {
     json!(object).into()
+}
+
+/// In the client's namespace or in all. There are none of a kind that the cluster does not have.
+async fn all_of(
+    client: &Client,
+    resource: &ApiResource,
+    everywhere: bool,
+    params: ListParams,
+) -> Result<Vec<Object>> {
+    let api = match everywhere {
+        true => Api::all_with(client.clone(), resource),
+        false => Api::default_namespaced_with(client.clone(), resource),
+    };
+    match list_in_pages(&api, params)
+        .map_ok(untyped)
+        .try_collect()
+        .await
+    {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+        listed => listed.with_context(|| format!("cannot list {}", resource.plural)),
+    }
+}
+
+/// As kubectl takes it.
+fn title(kind: Kind, name: &str) -> String {
+    format!("{}/{name}", kind.to_string().to_lowercase())
 }
 
 async fn read(client: &Client, kind: Kind, name: &str) -> Result<Option<Object>> {

@@ -35,6 +35,9 @@ pub struct RunArgs {
     /// Run outside the cluster: apply the CRDs, and point admission at this process
     #[arg(long)]
     pub local: bool,
+    /// With --local: take the place of a Kruise Rollouts or a Flagger that is stopped, CRDs and all
+    #[arg(long, requires = "local")]
+    pub take_over: bool,
     /// Where to serve admission and the audit trail [default: 127.0.0.1:9443 with --local, else 0.0.0.0:9443]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<SocketAddr>,

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use actix::{Arbiter, ArbiterHandle};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 use tracing::{info, warn};
 use tranche_cluster::{Fence, Kind, broken_watches};
@@ -31,6 +31,7 @@ struct Signs {
     database_answers: OnceLock<AtomicBool>,
     has_stood_by: AtomicBool,
     is_damaged: AtomicBool,
+    rivals: watch::Sender<Vec<String>>,
     fence: Fence,
     actors: ArbiterHandle,
 }
@@ -43,6 +44,7 @@ impl Health {
             database_answers: OnceLock::new(),
             has_stood_by: AtomicBool::new(false),
             is_damaged: AtomicBool::new(false),
+            rivals: watch::Sender::default(),
             fence,
             actors: Arbiter::current(),
         }))
@@ -70,6 +72,11 @@ impl Health {
 
     pub fn set_damaged(&self, is_damaged: bool) {
         self.0.is_damaged.store(is_damaged, Ordering::Relaxed);
+    }
+
+    /// In words, each.
+    pub fn set_rivals(&self, troubles: Vec<String>) {
+        self.0.rivals.send_replace(troubles);
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -124,7 +131,10 @@ impl Health {
         ];
         let troubles = troubles.into_iter().filter(|(has, _)| *has);
         let troubles = troubles.map(|(_, what)| what.to_owned());
-        let troubles: Vec<_> = troubles.chain(blindness()).collect();
+        let troubles: Vec<_> = troubles
+            .chain(blindness())
+            .chain(self.0.rivals.borrow().clone())
+            .collect();
         match troubles.is_empty() {
             true => "ok".into(),
             false => format!("degraded: {}", troubles.join("; ")),

@@ -11,6 +11,7 @@ mod local;
 mod metrics;
 mod own_admission;
 mod peers;
+mod rivals;
 mod server;
 mod split;
 mod storage;
@@ -181,6 +182,7 @@ impl Daemon {
         if let Some(own) = &self.own_admission {
             own.open(cache).await?;
         }
+        rivals::follow(client, cache, health).await;
         health.set_leading(log.clone());
         self.drive(log, meters).await
     }
@@ -240,7 +242,7 @@ fn own_urls<'a>(args: &'a RunArgs, settings: &'a Settings) -> Vec<&'a str> {
     all.map(String::as_str).collect()
 }
 
-fn script_runner() -> Command {
+pub fn script_runner() -> Command {
     // On Linux this is the running binary even after an upgrade has replaced its file.
     let mut command = Command::new(match std::env::current_exe() {
         Ok(path) if !cfg!(target_os = "linux") => path,

@@ -17,6 +17,7 @@ pub struct OwnAdmission {
     webhooks: Webhooks,
     ca_bundle: String,
     converts: bool,
+    takes_over: bool,
 }
 
 impl OwnAdmission {
@@ -54,6 +55,7 @@ impl OwnAdmission {
             }),
             ca_bundle: tls::bundle([certificate]),
             converts: args.installation.converts(),
+            takes_over: args.take_over,
         })
     }
 
@@ -67,7 +69,7 @@ impl OwnAdmission {
             return Ok(());
         }
         let (client, webhooks) = (&self.admission.client, &self.webhooks);
-        peers::refuse_if_installed(client, webhooks).await?;
+        peers::refuse_if_installed(client, webhooks, self.takes_over).await?;
         local::prove_reachable(client, &webhooks.place, &self.ca_bundle).await
     }
 

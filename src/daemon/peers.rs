@@ -8,28 +8,31 @@ use futures::TryStreamExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
 use tranche_cluster::command::DaemonAddress;
 use tranche_cluster::json::items;
-use tranche_cluster::{Fleet, Kind, list_in_pages, names};
+use tranche_cluster::{Fleet, Kind, list_in_pages, names, peers};
 
 use crate::admission::{Webhooks, webhooks};
 use crate::connect;
 
-/// The last part of each controller's image name, the controller, and the kind that we share.
-const IMAGES: [(&str, &str, Option<Kind>); 3] = [
-    ("kruise-rollout", "Kruise Rollouts", Some(Kind::Rollout)),
-    ("flagger", "Flagger", Some(Kind::Canary)),
-    ("argo-rollouts", "Argo Rollouts", None),
-];
 const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub async fn refuse_if_installed(client: &Client, ours: &Webhooks) -> Result<()> {
+/// With `takes_over`, what a stopped Kruise or Flagger has left does not count.
+pub async fn refuse_if_installed(client: &Client, ours: &Webhooks, takes_over: bool) -> Result<()> {
     let search = async {
-        if let Some(found) = by_webhooks(client, ours).await? {
-            return anyhow::Ok(Some(found));
+        let mut found = by_webhooks(client, ours, takes_over).await?;
+        if found.is_none() {
+            found = by_deployments(client, &ours.fleet, takes_over).await?;
         }
-        let running = by_deployments(client, &ours.fleet).await?;
-        Ok(running.or(by_crds(client, &ours.fleet).await?))
+        if found.is_none() && !takes_over {
+            found = by_crds(client, &ours.fleet).await?;
+        }
+        anyhow::Ok(found)
+    };
+    let way_in = match takes_over {
+        true => "stop it first",
+        false => "check the context, or see --take-over",
     };
     match search
         .await
@@ -37,22 +40,21 @@ pub async fn refuse_if_installed(client: &Client, ours: &Webhooks) -> Result<()>
     {
         Some(found) => bail!(
             "another rollout controller is installed in this cluster: {found}. \
-             Nothing was changed; check the context"
+             Nothing was changed; {way_in}"
         ),
         None => Ok(()),
     }
 }
 
-async fn by_webhooks(client: &Client, ours: &Webhooks) -> Result<Option<String>> {
+async fn by_webhooks(client: &Client, ours: &Webhooks, takes_over: bool) -> Result<Option<String>> {
+    let minds_kruise = ours.fleet.has(Kind::Rollout) && !takes_over;
     for resource in [webhooks::mutating(), webhooks::validating()] {
         let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
         for configuration in api.list(&ListParams::default()).await? {
             let name = configuration.name_any();
             let local = configuration.annotations().get(webhooks::LOCAL_DAEMON);
             let controller = match local {
-                _ if name.starts_with("kruise-rollout-") && ours.fleet.has(Kind::Rollout) => {
-                    "Kruise Rollouts"
-                }
+                _ if name.starts_with("kruise-rollout-") && minds_kruise => "Kruise Rollouts",
                 _ if !is_tranches(&configuration) && name != ours.name => continue,
                 None => "Tranche, in the cluster",
                 Some(address) if answers(address).await => "Tranche, running with --local",
@@ -83,13 +85,17 @@ async fn answers(address: &str) -> bool {
     )
 }
 
-async fn by_deployments(client: &Client, fleet: &Fleet) -> Result<Option<String>> {
+async fn by_deployments(
+    client: &Client,
+    fleet: &Fleet,
+    takes_over: bool,
+) -> Result<Option<String>> {
     let api = Api::<DynamicObject>::all_with(client.clone(), &Kind::Deployment.resource());
     let mut deployments = pin!(list_in_pages(&api, ListParams::default()));
     while let Some(deployment) = deployments.try_next().await? {
-        let containers = items(&deployment.data["spec"]["template"]["spec"]["containers"]);
-        let mut images = containers.iter().filter_map(|c| c["image"].as_str());
-        if let Some(controller) = images.find_map(|image| controller_in(image, fleet)) {
+        let object = json!(deployment);
+        let counts = !takes_over || peers::is_scaled_up(&object);
+        if let Some(controller) = controller_in(&object, fleet).filter(|_| counts) {
             let namespace = deployment.namespace().unwrap_or_default();
             let name = deployment.name_any();
             return Ok(Some(format!(
@@ -100,11 +106,11 @@ async fn by_deployments(client: &Client, fleet: &Fleet) -> Result<Option<String>
     Ok(None)
 }
 
-fn controller_in(image: &str, fleet: &Fleet) -> Option<&'static str> {
-    let untagged = image.rsplit('/').next()?.split([':', '@']).next()?;
-    let known = IMAGES.iter().find(|(name, ..)| *name == untagged);
-    let rival = known.filter(|(.., api)| api.is_none_or(|kind| fleet.has(kind)));
-    rival.map(|(_, controller, _)| *controller)
+fn controller_in(deployment: &Value, fleet: &Fleet) -> Option<String> {
+    let peer = peers::run_by(deployment).filter(|(peer, _)| fleet.has(peers::kind_of(*peer)));
+    let mut containers = items(&deployment["spec"]["template"]["spec"]["containers"]).iter();
+    let is_argo = containers.any(|it| peers::image_name(it) == Some("argo-rollouts"));
+    (peer.map(|(peer, _)| peer.to_string())).or(is_argo.then(|| "Argo Rollouts".into()))
 }
 
 /// Applying our CRD over somebody else's would change how their objects are stored.

@@ -36,8 +36,16 @@ async fn it_is_harmless_on_the_wrong_cluster_and_releases_on_the_right_one(
     ] {
         refuses(&world, &out_of_reach, reason).await?;
     }
+    let before = installed(&world).await?;
+    let told = world.cli.run(&["preflight", "-A"]).await?.ok()?;
+    ensure!(told.contains("Nothing blocks moving in"), "{told}");
+    assert_eq!(installed(&world).await?, before);
+    let api = world.cluster.api();
+    let running = api.apply("default", &flagger(1)).await?;
+    refuses(&world, &["--take-over"], "stop it first").await?;
+    api.delete(&running).await?;
+    api.until_gone(&running).await?;
     for (sign, named) in signs_of_other_controllers() {
-        let api = world.cluster.api();
         let sign = api.apply("default", &sign).await?;
         refuses(&world, &[], named).await?;
         api.delete(&sign).await?;
@@ -80,15 +88,19 @@ async fn installed(world: &World) -> Result<Vec<String>> {
     Ok(found)
 }
 
+fn flagger(replicas: u32) -> Value {
+    let mut deployment = samples::deployment("delivery", replicas);
+    deployment["spec"]["template"]["spec"]["containers"][0]["image"] =
+        json!("fluxcd/flagger:1.44.0");
+    deployment
+}
+
 fn signs_of_other_controllers() -> [(Value, &'static str); 3] {
     let webhooks = json!({
         "apiVersion": ADMISSION,
         "kind": "MutatingWebhookConfiguration",
         "metadata": {"name": "kruise-rollout-mutating-webhook-configuration"},
     });
-    let mut deployment = samples::deployment("delivery", 0);
-    deployment["spec"]["template"]["spec"]["containers"][0]["image"] =
-        json!("fluxcd/flagger:1.44.0");
     let crd = json!({
         "apiVersion": EXTENSIONS,
         "kind": "CustomResourceDefinition",
@@ -102,7 +114,7 @@ fn signs_of_other_controllers() -> [(Value, &'static str); 3] {
     });
     [
         (webhooks, "Kruise Rollouts (MutatingWebhookConfiguration"),
-        (deployment, "Flagger (Deployment default/delivery)"),
+        (flagger(0), "Flagger (Deployment default/delivery)"),
         (crd, "the CRD rollouts.rollouts.kruise.io is not Tranche's"),
     ]
 }

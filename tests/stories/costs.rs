@@ -42,7 +42,8 @@ pub async fn a_release_takes_few_calls(world: Arc<World>) -> Result<()> {
     let counts =
         |it: &Call| it.verb != "watch" && it.resource() != "leases" && it.status_code() < 400;
     daemons.retain(counts);
-    admissions.retain(counts);
+    // Its replicas may still be settling their certificate.
+    admissions.retain(|it| counts(it) && it.namespace() == app.namespace);
     let is_work = |it: &&Call| {
         let is_status = it.uri.contains("/status") && it.resource() == "rollouts";
         let is_report = is_status || ["events", "batchreleases"].contains(&it.resource());

@@ -16,6 +16,7 @@ mod flagger;
 mod helpers;
 mod log;
 mod lossless;
+mod migration;
 mod partition;
 mod policy;
 mod problems;
@@ -136,6 +137,7 @@ fn main() -> ExitCode {
     stories.extend(checks::stories());
     stories.extend(flagger::stories());
     stories.extend(log::stories());
+    stories.extend(migration::stories());
     stories.extend(routes::stories());
     stories.extend(styles::stories());
     stories.extend(telemetry::stories());

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tranche_cluster::Kind;
 use tranche_cluster::flagger::primary_of;
+use tranche_cluster::kruise::batch_release;
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::Subject;
 use tranche_domain::{Route, Routing, Style};
@@ -91,9 +91,7 @@ pub(crate) fn new_pods(scene: &Scene) -> Vec<String> {
     let Some(hash) = scene.release.and_then(|release| release.pod_hash.as_ref()) else {
         return Vec::new();
     };
-    let copies = scene
-        .children(Kind::Deployment, &scene.owner.uid)
-        .into_iter();
+    let copies = batch_release::copies(scene.view, scene.owner).into_iter();
     let subjects = copies
         .map(|copy| Subject::deployment(scene.view, copy))
         .chain(Subject::find(scene));

@@ -5,7 +5,7 @@ use tranche_domain::{Mode, Plan, Policy, Problem, Stage, State};
 
 use crate::flagger::Canary;
 use crate::status::Facts;
-use crate::{Kind, Object, View, flagger, kruise, names, policy};
+use crate::{Kind, Object, View, departure, flagger, kruise, names, peers, policy, workloads};
 
 pub const KINDS: [Kind; 2] = [Kind::Rollout, Kind::Canary];
 
@@ -14,6 +14,19 @@ pub fn finalizer(kind: Kind) -> &'static str {
         Kind::Canary => names::CANARY_RESOURCE_FINALIZER,
         _ => names::ROLLOUT_FINALIZER,
     }
+}
+
+/// The workload that its spec names, valid or not.
+pub fn workload_of(view: &View, kind: Kind, object: &Object) -> Option<(Kind, Object)> {
+    let reference = match kind {
+        Kind::Canary => &object["spec"]["targetRef"],
+        _ => &object["spec"]["workloadRef"],
+    };
+    let (kind, name) = (
+        workloads::shape_named_by(reference)?.kind(),
+        reference["name"].as_str()?,
+    );
+    Some((kind, view.get(kind, object.namespace(), name)?))
 }
 
 pub fn mode(kind: Kind, object: &Object) -> Mode {
@@ -41,7 +54,10 @@ pub fn plan(
         Kind::Canary => canarys_plan(&Canary(object.clone()), view, policy, state),
         _ => rollouts_plan(object, state).map(|plan| Plan { policy, ..plan }),
     };
-    (plan, resolved.err())
+    (
+        plan.map(|plan| departure::adapt(plan, object)),
+        resolved.err(),
+    )
 }
 
 fn canarys_plan(
@@ -80,10 +96,16 @@ pub fn status(kind: Kind, object: &Object, state: &State, facts: &Facts) -> Valu
     }
 }
 
-/// The status of one whose actor cannot run. It keeps what was last published.
+/// The status of one that is not being run. It keeps what was last published.
 pub fn failure_status(kind: Kind, object: &Object, message: &str) -> Value {
     match kind {
         Kind::Canary => flagger::failure_status(object, message),
+        // As it is, so that it is still known for the same.
+        _ if peers::has_peers_status(kind, object) => {
+            let mut status = object["status"].clone();
+            crate::json::set(&mut status, &["message"], message);
+            status
+        }
         _ => json!(kruise::failure_status(object, message)),
     }
 }

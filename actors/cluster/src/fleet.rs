@@ -1,11 +1,12 @@
 //! The part of a cluster that one daemon sees, and the part of that which it drives.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
+use crate::departure::{self, Departure};
 use crate::{Kind, Object};
 
 /// By default, everything.
@@ -23,13 +24,19 @@ pub struct Fleet {
     pub selector: Selector,
     pub without_kruise: bool,
     pub without_flagger: bool,
+    /// For `tranche uninstall`: the UIDs of all that it drives.
+    pub leaving: Option<BTreeSet<String>>,
 }
 
 impl Fleet {
     /// Whether this daemon acts for a Rollout, a Canary, a policy, or anything with a stream.
     pub fn drives(&self, object: &Object) -> bool {
         let labels = || BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
-        self.selector.selects_all() || self.selector.matches(&labels())
+        match &self.leaving {
+            Some(leaving) => leaving.contains(object.uid()) && departure::is_handed_back(object),
+            None if Departure::of(object).is_some() => false,
+            None => self.selector.selects_all() || self.selector.matches(&labels()),
+        }
     }
 
     /// False for the kinds of an API that is turned off. They count as having no objects.

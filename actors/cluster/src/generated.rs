@@ -9,6 +9,7 @@ use crate::{Kind, Object, Write, names};
 
 const NOTE: [&str; 3] = ["metadata", "annotations", names::GENERATED];
 const ORIGINAL: [&str; 3] = ["metadata", "annotations", names::ORIGINAL_CONFIGURATION];
+const CREATED_FOR: [&str; 3] = ["metadata", "annotations", names::CREATED_FOR];
 const SECTIONS: [&[&str]; 3] = [
     &["metadata", "labels"],
     &["metadata", "annotations"],
@@ -74,7 +75,7 @@ pub fn write_replacing(
                 }
             }
         }
-        if found.annotation(names::CREATED_FOR).is_none() {
+        if json::at(edited, &CREATED_FOR).is_null() {
             save_original(found, edited, is_news);
         }
         json::set(edited, &NOTE, note.text());

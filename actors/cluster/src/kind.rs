@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use kube::core::{ApiResource, GroupVersionKind};
 
 use crate::workloads::strategy;
-use crate::{Object, backends, names};
+use crate::{Object, backends, names, peers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -195,7 +195,11 @@ impl Kind {
             (_, (names::ISTIO, _, "VirtualService")) => {
                 backends::of_virtual_service(object, namespace)
             }
-            _ => Vec::from_iter(self.parent_of(object).map(|parent| (namespace, parent))),
+            _ => {
+                let parent = self.parent_of(object).map(|parent| (namespace, parent));
+                let peer = (self == Kind::Deployment).then(|| peers::as_parent(object));
+                parent.into_iter().chain(peer.flatten()).collect()
+            }
         }
     }
 
@@ -203,7 +207,10 @@ impl Kind {
         match self {
             Kind::Rollout => object["spec"]["workloadRef"]["name"].as_str(),
             Kind::ReleaseCommand => object["spec"]["target"]["uid"].as_str(),
-            Kind::Deployment => object.annotation(names::CREATED_FOR),
+            // A canary that Kruise made is known by its BatchRelease.
+            Kind::Deployment => object.annotation(names::CREATED_FOR).or_else(|| {
+                (object.label(names::CANARY_DEPLOYMENT_LABEL)).and(object.controller_uid())
+            }),
             Kind::Canary => object["spec"]["targetRef"]["name"].as_str(),
             Kind::ControllerRevision if object["data"]["configs"].is_object() => {
                 object.annotation(names::CREATED_FOR)

@@ -20,6 +20,7 @@ const BETWEEN_READS: Duration = Duration::from_millis(100);
 
 pub struct Lookup {
     client: Client,
+    writing: Client,
     cache: Cache,
     namespace: String,
     /// What all ReplicaSets and pods of interest carry.
@@ -55,6 +56,7 @@ impl Lookup {
     /// Asked for all objects of a kind, it finds those in this namespace.
     pub fn new(client: Client, settings: Settings, namespace: &str) -> Lookup {
         Lookup {
+            writing: client.clone(),
             client,
             cache: Cache::with(settings),
             namespace: namespace.to_owned(),
@@ -70,9 +72,16 @@ impl Lookup {
         self
     }
 
-    /// For a look at routes: it finds kinds by discovery, and lists pods instead of getting each.
+    /// For a look at routes, or at many rollouts: it finds kinds by discovery, and lists pods and
+    /// rollouts instead of asking for each.
     pub fn thorough(mut self) -> Lookup {
         self.is_thorough = true;
+        self
+    }
+
+    /// Makes its writes through another client than its reads.
+    pub fn writing_by(mut self, client: Client) -> Lookup {
+        self.writing = client;
         self
     }
 
@@ -82,7 +91,7 @@ impl Lookup {
             let (seen, reads) = self.cache.reader().noting_reads(&look);
             let reads = reads.into_iter();
             let mut missing: Vec<_> = reads.flat_map(|read| self.fetches(read)).collect();
-            missing.retain(|fetch| self.fetched.insert(fetch.clone()));
+            missing.retain(|fetch| !self.has_all(fetch) && self.fetched.insert(fetch.clone()));
             let has_replied = self.is_thorough && self.reply().await;
             if missing.is_empty() && !has_replied {
                 return Ok(seen);
@@ -107,11 +116,19 @@ impl Lookup {
                 }
             }
         };
-        let writer = Writer::new(self.client.clone(), self.cache.clone());
+        let writer = Writer::new(self.writing.clone(), self.cache.clone());
         tokio::select! {
             result = writer.apply(write) => result,
             never = follow => never,
         }
+    }
+
+    fn has_all(&self, fetch: &Fetch) -> bool {
+        let all = Fetch {
+            which: Which::All,
+            ..fetch.clone()
+        };
+        self.labels.is_empty() && self.fetched.contains(&all)
     }
 
     /// Whether there was a question about a kind.
@@ -119,15 +136,16 @@ impl Lookup {
         let mut has_replied = false;
         let questions = self.cache.reader().view().new_questions();
         for question in questions {
-            if let Question::Kind { api_version, kind } = &question {
-                self.cache.reply(
-                    &question,
-                    discover(&self.client, api_version, kind)
-                        .await
-                        .map_or_else(|reply| reply, Reply::Watched),
-                );
-                has_replied = true;
-            }
+            let reply = match &question {
+                Question::Kind { api_version, kind } => {
+                    let found = discover(&self.client, api_version, kind).await;
+                    found.map_or_else(|reply| reply, Reply::Watched)
+                }
+                Question::Namespace(kind, _) => Reply::Watched(*kind),
+                Question::Script(_) => continue,
+            };
+            self.cache.reply(&question, reply);
+            has_replied = true;
         }
         has_replied
     }
@@ -141,7 +159,8 @@ impl Lookup {
             Read::Object(kind, namespace, name) => (kind, vec![namespace], Which::Named(name)),
             Read::Children(kind, namespace, parent) => {
                 let selector = |field| Which::Matching(format!("{field}={parent}"));
-                let which = kind.parent_field().map_or(Which::All, selector);
+                let field = kind.parent_field().filter(|_| !self.is_thorough);
+                let which = field.map_or(Which::All, selector);
                 (kind, vec![namespace], which)
             }
             Read::Namespace(kind, namespace) => (kind, vec![namespace], Which::All),

@@ -60,6 +60,9 @@ pub const USUAL_NAME: &str = "tranche";
 /// On an `AccessTicket`: the daemon that it is for, unless that has the usual name.
 pub const DAEMON_LABEL: &str = "tranche.dev/daemon";
 
+/// On what the daemon is to leave alone. See [`Departure`](crate::departure::Departure).
+pub const UNINSTALLED_LABEL: &str = "tranche.dev/uninstalled";
+
 /// Written by admission alone.
 pub const CHANGED_BY: &str = "tranche.dev/changed-by";
 /// The same. It names the last update to a held workload that would have reset its settings.
@@ -69,6 +72,8 @@ pub const OVERRULED: &str = "tranche.dev/overruled";
 pub const CREATED_FOR: &str = "tranche.dev/created-for";
 /// On a canary Ingress: what it was made from, and for which traffic.
 pub const STEERED: &str = "tranche.dev/steered";
+/// On a Rollout or a Canary that was handed to a peer: the revision that was not released.
+pub const UNRELEASED: &str = "tranche.dev/unreleased";
 /// On a Canary's primary: the revision that it was given.
 pub const PRIMARY_REVISION: &str = "tranche.dev/revision";
 pub const CANARY_RESOURCE_FINALIZER: &str = "finalizer.flagger.app";

@@ -20,11 +20,15 @@ pub enum Event {
         eases: bool,
         by: Option<String>,
     },
-    /// The log was lost or behind. What happened up to the checkpoint is not in it.
+    /// The log was lost or behind, or a peer had the rollout. What happened up to the checkpoint is
+    /// not in it.
     Adopted {
         plan: Box<Plan>,
         checkpoint: Box<Checkpoint>,
     },
+    /// It is as the peer's checkpoint says, and a further write to it is a repair.
+    WorkloadTakenOver {},
+    RoutesTakenOver {},
     Blocked(Problem),
     Unblocked {},
     RolloutPaused {

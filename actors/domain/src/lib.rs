@@ -11,6 +11,7 @@ mod decide;
 mod event;
 mod evolve;
 mod input;
+mod legacy;
 mod narrate;
 mod plan;
 mod policy;
@@ -34,6 +35,7 @@ pub use input::{
     Checkpoint, Command, Facts, Input, Mark, Mode, Observation, Outcome, Overruled, PodCount,
     Problem, ProblemKind, Round, Verb, Worker, Workload,
 };
+pub use legacy::{Inherited, Legacy, Peer, Reached};
 pub use plan::{Ending, Pause, Plan, PodMetadata, Step, Style, Task, TaskList, WorkloadRef};
 pub use policy::{Interest, Listener, OnDeletion, OnFailure, Policy};
 pub use routing::{

@@ -11,11 +11,16 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Event::PlanAccepted { plan, .. } => write!(f, "Accepted a plan {}", outline(plan)),
-            Event::Adopted { checkpoint, .. } => write!(
-                f,
-                "Went on from the object's checkpoint: events up to {} of log {} are not all here",
-                checkpoint.mark.seq, checkpoint.mark.log
-            ),
+            Event::Adopted { checkpoint, .. } => match checkpoint.mark.peer() {
+                Some(peer) => write!(f, "Took it over from {peer}"),
+                None => write!(
+                    f,
+                    "Went on from the object's checkpoint: events up to {} of log {} are not all here",
+                    checkpoint.mark.seq, checkpoint.mark.log
+                ),
+            },
+            Event::WorkloadTakenOver {} => f.write_str("The workload is taken over"),
+            Event::RoutesTakenOver {} => f.write_str("The routes are taken over"),
             Event::Blocked(problem) => f.write_str(&problem.message),
             Event::Unblocked {} => f.write_str("Nothing blocks the rollout any more"),
             Event::RolloutPaused { .. } => f.write_str("The rollout was paused"),

@@ -29,6 +29,8 @@ impl Event {
     pub fn severity(&self) -> Option<Severity> {
         Some(match self {
             Event::PlanAccepted { .. }
+            | Event::WorkloadTakenOver {}
+            | Event::RoutesTakenOver {}
             | Event::SetupStarted { .. }
             | Event::TeardownStarted {}
             | Event::TaskStarted { .. }
@@ -51,6 +53,10 @@ impl Event {
             | Event::ReleaseHeld { .. }
             | Event::FailureReported { .. }
             | Event::PromotionFailed { .. } => Severity::Error,
+            // A fleet that moves in is no reason to alert each of its teams.
+            Event::Adopted { checkpoint, .. } if checkpoint.mark.peer().is_some() => {
+                Severity::Routine
+            }
             Event::Adopted { .. }
             | Event::Blocked(_)
             | Event::ConfirmationWaived {}

@@ -24,6 +24,9 @@ pub struct State {
     pub progress: Progress,
     /// The checkpoint last adopted, which stays on the object until status is next written.
     pub adopted: Option<Mark>,
+    /// The event that adopted it, if it was a peer's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_over_at: Option<u64>,
     /// The newest commands, oldest first.
     pub answers: VecDeque<Answer>,
 }
@@ -147,6 +150,9 @@ pub struct Release {
     pub tally: Tally,
     #[serde(default, skip_serializing_if = "is_default")]
     pub in_rollback_window: bool,
+    /// A peer began it, so its objects may have the peer's names and none of our notes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_inherited: bool,
     /// The most new pods that were on record as ready at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub most_ready: u32,

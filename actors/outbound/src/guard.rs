@@ -22,6 +22,11 @@ pub enum Refusal {
 }
 
 impl Guard {
+    /// What it will say of a text. One that is no URL is left for the call to complain of.
+    pub fn foresee(&self, url: &str) -> Result<(), Refusal> {
+        Url::parse(url).map_or(Ok(()), |url| self.judge(&url))
+    }
+
     /// As far as can be told without resolving its name.
     pub(crate) fn judge(&self, url: &Url) -> Result<(), Refusal> {
         if !self.allows_link_local && link_local::is_literal_in(url) {

@@ -78,10 +78,7 @@ impl Outbound {
 
     /// What the guard will say of a URL, as far as can be told without resolving its name.
     pub fn foresee(&self, url: &str) -> Result<(), Refusal> {
-        match (&self.guard, Url::parse(url)) {
-            (Some(guard), Ok(url)) => guard.judge(&url),
-            _ => Ok(()),
-        }
+        (self.guard.iter()).try_for_each(|guard| guard.foresee(url))
     }
 
     /// It follows no redirect, which would take credentials and gates to somewhere else.

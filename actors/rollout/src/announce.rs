@@ -32,6 +32,11 @@ impl Announcer {
         Announcer::start_behind(client, Fence::default())
     }
 
+    /// One that creates no Event.
+    pub fn silent() -> Announcer {
+        Announcer(channel(1).0)
+    }
+
     pub fn start_behind(client: Client, fence: Fence) -> Announcer {
         let (sender, queue) = channel(QUEUE);
         let send = move |event: KubeEvent| {

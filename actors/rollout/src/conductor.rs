@@ -101,10 +101,10 @@ impl Conductor {
         // Once this log is in charge, a checkpoint that disagrees with it is somebody's edit.
         let adopting = !self.reactors_told || state.plan.is_none();
         let log = adopting.then_some(self.log_id.as_str());
-        let mut look = Look::take(view, &self.owner, state, defaults, log);
-        if view.is_partial() {
+        let mut look = Look::take(view, &self.owner, state, defaults, log, now);
+        if view.is_partial() || look.awaits_takeover.is_some() {
             return Turn::Settle(Box::new(Settled {
-                awaits_log: false,
+                awaits_log: look.awaits_takeover.is_some(),
                 look,
                 stray: None,
                 now,
@@ -249,6 +249,9 @@ impl Conductor {
 
     /// When time alone will be news.
     pub fn alarm(&self, Settled { look, now, .. }: &Settled, state: &State) -> Option<Timestamp> {
+        if look.awaits_takeover.is_some() {
+            return None;
+        }
         let expiries = look.commands.iter().filter_map(publish::expiry);
         expiries
             .chain(self.route_deadline(state))
@@ -260,6 +263,12 @@ impl Conductor {
 
     /// The actor's own writes that are due, in order.
     pub fn writes(&self, settled: &Settled, state: &State, settings: &Settings) -> Vec<Write> {
+        if let Some(why) = &settled.look.awaits_takeover {
+            let why = why.as_ref().zip(settled.look.rollout.as_ref());
+            return Vec::from_iter(
+                why.and_then(|(why, it)| publish::refusal(&self.owner, it, why)),
+            );
+        }
         if settled.awaits_log && settled.look.has_input_in_status() {
             return Vec::new();
         }
@@ -334,7 +343,7 @@ impl Conductor {
 }
 
 impl Settled {
-    /// Whether there is news that cannot be recorded yet.
+    /// Whether there is news that cannot be recorded yet, or a takeover that cannot.
     pub fn awaits_log(&self) -> bool {
         self.awaits_log
     }

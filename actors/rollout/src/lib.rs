@@ -20,10 +20,12 @@ mod registry;
 mod shared;
 mod strays;
 mod stream;
+mod survey;
+mod takeover;
 mod warm_up;
 
 use tokio::sync::mpsc::UnboundedSender;
-use tranche_cluster::{Cache, Fence, Object, Owner, Writer};
+use tranche_cluster::{Cache, Fence, Kind, Object, Owner, Writer, peers};
 use tranche_domain::Policy;
 use tranche_store::{Append, Envelope, Log};
 
@@ -33,6 +35,7 @@ pub use keeper::Needs;
 pub use meters::Meters;
 pub use registry::Registry;
 pub use stream::subject;
+pub use survey::Survey;
 pub use tranche_journal::{JournalError, decode};
 pub use warm_up::warm_up;
 
@@ -72,10 +75,15 @@ impl Services {
 
     /// Whether the object is there, and no longer this daemon's to drive.
     fn has_passed_on(&self, owner: &Owner) -> bool {
-        self.find(owner).is_some_and(|found| !self.drives(&found))
+        self.find(owner)
+            .is_some_and(|found| !self.drives(owner.kind, &found))
     }
 
-    fn drives(&self, object: &Object) -> bool {
-        self.cache.settings().fleet.drives(object) && !self.cache.is_forbidden(object.namespace())
+    fn drives(&self, kind: Kind, object: &Object) -> bool {
+        let is_a_rivals =
+            self.cache.has_rival(peers::of_kind(kind)) && !peers::has_our_status(object);
+        self.cache.settings().fleet.drives(object)
+            && !self.cache.is_forbidden(object.namespace())
+            && !is_a_rivals
     }
 }

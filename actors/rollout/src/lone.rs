@@ -88,7 +88,10 @@ pub(crate) async fn supervise<T: Told>(services: Services) {
     loop {
         tasks.retain(|_, task| !task.is_finished());
         let objects = T::objects(&reader.view());
-        for object in objects.iter().filter(|object| services.drives(object)) {
+        for object in objects
+            .iter()
+            .filter(|object| services.drives(T::KIND, object))
+        {
             let owner = Owner::of(T::KIND, object);
             (tasks.entry(owner.uid.clone()))
                 .or_insert_with(|| actix::spawn(drive_or_report::<T>(owner, services.clone())));

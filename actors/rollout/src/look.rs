@@ -1,12 +1,15 @@
 //! One look at the cache, on which a decision and the status after it are both based.
 
+use jiff::Timestamp;
 use tranche_cluster::role::Scene;
 use tranche_cluster::{
-    Kind, Object, Owner, Sighting, View, apis, command, direct_abort, flagger, kruise, names,
-    status,
+    Kind, Object, Owner, Sighting, View, apis, command, departure, direct_abort, flagger, kruise,
+    names, status,
 };
 use tranche_domain::{Checkpoint, Command, Mode, Observation, Policy, ProblemKind, State};
 use tranche_routing::Obstacle;
+
+use crate::takeover::{self, Takeover};
 
 pub(crate) struct Look {
     /// Absent once it is gone, as when somebody removed our finalizer.
@@ -18,6 +21,8 @@ pub(crate) struct Look {
     pub(crate) batch_release: Option<Object>,
     /// The `ReleaseCommand`s for this rollout, oldest first.
     pub(crate) commands: Vec<Object>,
+    /// Its status is a peer's and cannot be gone on from, for this reason if there is one to show.
+    pub(crate) awaits_takeover: Option<Option<String>>,
 }
 
 impl Look {
@@ -28,9 +33,19 @@ impl Look {
         state: &State,
         defaults: &Policy,
         log: Option<&str>,
+        now: Timestamp,
     ) -> Look {
         let rollout = view.get(owner.kind, &owner.namespace, &owner.name);
         let rollout = rollout.filter(|rollout| rollout.uid() == owner.uid);
+        let takeover = (rollout.as_ref().and(log))
+            .and_then(|_| takeover::of(view, owner, rollout.as_ref()?, (state, defaults), now));
+        // What this log knows of it is from before the peer had it.
+        let forgotten = State::default();
+        let state = if takeover.is_some() {
+            &forgotten
+        } else {
+            state
+        };
         let translated =
             (rollout.as_ref()).map(|found| apis::plan(owner.kind, found, view, defaults, state));
         let (mut written, bad_policy) = translated.unzip();
@@ -48,8 +63,9 @@ impl Look {
             _ => Ok(Vec::new()),
         };
         // A primary takes the traffic over, so nothing is built before all that it needs is known.
-        let is_to_be_adopted = state.plan.is_none()
-            && (rollout.iter()).any(|found| matches!(status::checkpoint(found), Ok(Some(_))));
+        let has_checkpoint = |found| matches!(status::checkpoint(found), Ok(Some(_)));
+        let is_to_be_adopted =
+            takeover.is_some() || (state.plan.is_none() && rollout.iter().any(has_checkpoint));
         let is_new = !is_kruises && !state.progress.set_up && !is_to_be_adopted;
         let is_unverified = is_new && view.awaits_replies();
         let verdict = verdict.and_then(|all| {
@@ -61,7 +77,12 @@ impl Look {
         });
         let checkpoint = (rollout.as_ref().zip(log)).map_or(Ok(None), |(found, log)| {
             let is_ahead = |at: &Checkpoint| at.mark.log != log || at.mark.seq > state.seq;
-            status::checkpoint(found).map(|at| at.filter(is_ahead))
+            // The choice of whoever uninstalls it beats the release's policy.
+            let adapted = |at: Checkpoint| Checkpoint {
+                policy: at.policy.filter(|_| !departure::is_handed_back(found)),
+                ..at
+            };
+            status::checkpoint(found).map(|at| at.filter(is_ahead).map(adapted))
         });
         let (problem, cautions) = match verdict {
             Ok(cautions) => (bad_policy.flatten().filter(|_| !mode.lets_go()), cautions),
@@ -96,8 +117,13 @@ impl Look {
             cautions,
             batch_release: kruise::batch_release::find(view, owner).filter(|_| is_kruises),
             commands,
+            awaits_takeover: None,
         };
-        look.offer(checkpoint, state);
+        match takeover {
+            None => look.offer(checkpoint, state),
+            Some(Takeover::From(checkpoint)) => look.observation.checkpoint = Some(*checkpoint),
+            Some(Takeover::NotYet(why)) => look.awaits_takeover = Some(why),
+        }
         look
     }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 use tranche_cluster::command::ReleaseCommandStatus;
 use tranche_cluster::kruise::batch_release;
 use tranche_cluster::status::Facts;
-use tranche_cluster::{Kind, Object, Owner, Write, apis, json, kruise, names};
+use tranche_cluster::{Kind, Object, Owner, Write, apis, departure, json, kruise, names, peers};
 use tranche_domain::State;
 
 use crate::look::Look;
@@ -31,7 +31,7 @@ pub(crate) fn due(owner: &Owner, look: &Look, state: &State, facts: &Facts) -> V
     let expired = (look.commands.iter())
         .filter(|command| expiry(command).is_some_and(|expiry| expiry <= facts.now))
         .map(|command| Write::delete(Kind::ReleaseCommand, command));
-    let may_go = rollout.is_deleting() && state.has_let_go() && existence.is_none();
+    let may_go = departure::is_going(rollout) && state.has_let_go() && existence.is_none();
     let let_go =
         may_go.then(|| Write::drop_finalizer(owner.kind, rollout, apis::finalizer(owner.kind)));
     let mut foremost = [existence, Write::status(owner.kind, rollout, &status)];
@@ -49,6 +49,14 @@ pub(crate) fn due(owner: &Owner, look: &Look, state: &State, facts: &Facts) -> V
         .collect()
 }
 
+/// It leaves the peer's status, which is all that tells where a release stands.
+pub(crate) fn refusal(owner: &Owner, rollout: &Object, why: &str) -> Option<Write> {
+    let peer = peers::of_kind(owner.kind);
+    let message = format!("Tranche has not taken it over from {peer}: {why}");
+    let status = apis::failure_status(owner.kind, rollout, &message);
+    Write::status(owner.kind, rollout, &status)
+}
+
 /// When an answered command is to be deleted.
 pub(crate) fn expiry(command: &Object) -> Option<Timestamp> {
     let answered = !command["status"].is_null() && !command.is_deleting();
@@ -60,7 +68,7 @@ fn mark(kind: Kind, rollout: &Object) -> Option<Write> {
     let hash = kruise::plan_hash(rollout);
     let is_marked = rollout.has_finalizer(apis::finalizer(kind))
         && (hash.is_none() || hash.as_deref() == rollout.annotation(names::PLAN_HASH));
-    if rollout.is_deleting() || is_marked {
+    if departure::is_going(rollout) || is_marked {
         return None;
     }
     Write::edit(kind, rollout, "mark", |edited| {

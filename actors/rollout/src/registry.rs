@@ -80,7 +80,11 @@ impl Registry {
     /// Unless it has gone meanwhile, or is another daemon's.
     fn spawn_if_missing(&mut self, owner: Owner, ctx: &mut Context<Self>) {
         let services = &self.services;
-        let is_ours = || services.find(&owner).is_some_and(|it| services.drives(&it));
+        let is_ours = || {
+            services
+                .find(&owner)
+                .is_some_and(|it| services.drives(owner.kind, &it))
+        };
         if !self.rollouts.contains_key(&owner.uid) && is_ours() {
             self.spawn(owner, ctx);
         }

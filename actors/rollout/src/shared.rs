@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tranche_cluster::departure::is_going;
 use tranche_cluster::json::{self, items};
 use tranche_cluster::kruise::shared::{self, InForce, Stage};
 use tranche_cluster::role::Unfinished;
@@ -65,7 +66,7 @@ impl Told for SharedRoutes {
         match in_force {
             Some(routes) if routes.stage.is_ending() => turn.end(routes),
             Some(routes) => turn.keep(routes),
-            None if turn.object.is_deleting() => Next::Wait(None),
+            None if is_going(&turn.object) => Next::Wait(None),
             None => turn.begin(),
         }
     }
@@ -88,7 +89,7 @@ struct Request {
 impl Turn<'_> {
     /// Ours stays until the routes are restored. A Rollout that is gone cannot take its own off.
     fn finalizers(&self, is_in_force: bool) -> Option<Write> {
-        let (object, may_go) = (&self.object, self.object.is_deleting() && !is_in_force);
+        let (object, may_go) = (&self.object, is_going(&self.object) && !is_in_force);
         let stays = |finalizer: &&Value| match finalizer.as_str().unwrap_or_default() {
             names::SHARED_ROUTING_FINALIZER => !may_go,
             other => other
@@ -107,7 +108,7 @@ impl Turn<'_> {
             .filter(stays)
             .cloned()
             .collect();
-        if !object.is_deleting() && !object.has_finalizer(names::SHARED_ROUTING_FINALIZER) {
+        if !is_going(object) && !object.has_finalizer(names::SHARED_ROUTING_FINALIZER) {
             finalizers.push(names::SHARED_ROUTING_FINALIZER.into());
         }
         Write::edit(Kind::TrafficRouting, object, "mark", |edited| {
@@ -157,7 +158,7 @@ impl Turn<'_> {
             .as_ref()
             .is_ok_and(|new| !new.routing.has_objects_of(&routes.routing));
         let reason = match () {
-            () if self.object.is_deleting() => Some("the TrafficRouting was deleted"),
+            () if is_going(&self.object) => Some("the TrafficRouting was deleted"),
             () if self.members.is_empty() => Some("no rollout uses them"),
             () => has_moved.then_some("the spec names other routes"),
         };

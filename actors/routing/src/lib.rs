@@ -4,6 +4,7 @@ mod backends;
 mod custom;
 mod gateway;
 mod generated;
+mod handover;
 mod ingress;
 mod istio;
 pub mod lua;
@@ -23,6 +24,7 @@ use tranche_cluster::reactor::Reactor;
 use tranche_cluster::role::{Reaction, Role, Scene, Unfinished};
 use tranche_domain::{Facts, Part, Route, Routes, Style, Wanted, Wish, Worker};
 
+pub use crate::handover::hand_over;
 use crate::pinning::Pinning;
 pub use crate::provider::Obstacle;
 pub use crate::site::Site;

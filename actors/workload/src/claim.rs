@@ -3,9 +3,9 @@
 use serde_json::Value;
 use tranche_cluster::kruise::batch_release;
 use tranche_cluster::role::{Reaction, Scene, Unfinished, ensure, not_yet};
-use tranche_cluster::workloads::{self, Subject, is_held, is_observed};
-use tranche_cluster::{Kind, Object, Owner, Write, json, names, pod};
-use tranche_domain::Style;
+use tranche_cluster::workloads::{self, Subject, is_held, is_observed, strategy};
+use tranche_cluster::{Kind, Object, Owner, Write, departure, json, names, pod};
+use tranche_domain::{Release, Style};
 
 use crate::batch::trouble;
 use crate::driver::Leave;
@@ -87,6 +87,26 @@ pub(crate) fn enrol(subject: &Subject) -> Reaction<()> {
     })
 }
 
+/// Kruise begins an ending by taking the mark of the hold away, and lifts the hold itself last.
+pub(crate) fn has_lapsed_hold(scene: &Scene, subject: &Subject) -> bool {
+    let is_ending = |it: &Release| it.is_inherited && it.ending.is_some() && it.ended_at.is_none();
+    scene.release.is_some_and(is_ending)
+        && subject.object.annotation(names::CONTROL_INFO).is_some()
+        && !is_held(&subject.object)
+}
+
+pub(crate) fn renew_lapsed_hold(scene: &Scene) -> Reaction<()> {
+    let is_inherited = scene.release.is_some_and(|release| release.is_inherited);
+    let subject = is_inherited.then(|| Subject::find(scene)).flatten();
+    let Some(subject) = subject.filter(|found| has_lapsed_hold(scene, found)) else {
+        return Ok(());
+    };
+    note(&subject, "hold", |edited| {
+        let mark = ["metadata", "annotations", names::IN_PROGRESS];
+        json::set(edited, &mark, workloads::hold_for(&scene.owner.name));
+    })
+}
+
 /// Done once the cache is known to show the workload's spec as it is.
 pub(crate) fn catch_up(scene: &Scene) -> Reaction<()> {
     let subject = Subject::find(scene).filter(|_| scene.tidies);
@@ -155,6 +175,21 @@ pub(crate) fn let_go(scene: &Scene, subject: &Subject, leave: Leave) -> Reaction
         if scene.plan.style != Style::Canary {
             json::remove(edited, &STABLE_LABEL);
         }
+    })?;
+    scene.disown(subject.kind(), &subject.object)
+}
+
+/// Our marks of a hold and of a claim are Kruise's too.
+pub(crate) fn hand_over(scene: &Scene) -> Reaction<()> {
+    for copy in batch_release::copies(scene.view, scene.owner) {
+        ensure(departure::unmarking(Kind::Deployment, &copy))?;
+    }
+    let Some(subject) = Subject::find(scene) else {
+        return Ok(());
+    };
+    edit(&subject, "take Tranche's notes off", |edited| {
+        departure::unmark(edited);
+        strategy::give_back_history(edited);
     })?;
     scene.disown(subject.kind(), &subject.object)
 }

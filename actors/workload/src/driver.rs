@@ -31,6 +31,11 @@ pub(crate) trait Driver {
         sighting::by_pods(scene, subject)
     }
 
+    /// Makes what a peer has left fit for the other methods. It comes before each of them.
+    fn inherit(&self, scene: &Scene) -> Reaction<()> {
+        claim::renew_lapsed_hold(scene)
+    }
+
     /// Builds what exists at rest.
     fn establish(&self, scene: &Scene) -> Reaction<()> {
         claim::enrol(&claim::get(scene)?)
@@ -78,6 +83,11 @@ pub(crate) trait Driver {
     /// Makes the workload serve by itself again, where something else does at rest.
     fn restore(&self, _scene: &Scene) -> Reaction<()> {
         Ok(())
+    }
+
+    /// See [`crate::hand_over`].
+    fn hand_over(&self, scene: &Scene) -> Reaction<()> {
+        claim::hand_over(scene)
     }
 
     /// Removes what exists at rest.

@@ -7,6 +7,7 @@ mod canary;
 mod claim;
 mod driver;
 mod labels;
+mod legacy;
 mod origin;
 mod partition;
 mod primary;
@@ -24,6 +25,7 @@ use tranche_domain::{
 
 pub use crate::canary::remove_stray;
 use crate::driver::{Driver, Leave};
+pub use crate::legacy::legacy;
 pub use crate::partition::follow_annotation;
 
 pub type WorkloadActor = Reactor<Workloads>;
@@ -45,6 +47,7 @@ impl Role for Workloads {
             return claim::catch_up(scene).map(|()| facts);
         }
         let driver = driver(scene.plan).map_err(|problem| Unfinished::Failed(problem.message))?;
+        driver.inherit(scene)?;
         replica_sets::prepare_to_wake(scene)?;
         match *wish {
             Pods::Established => driver.establish(scene)?,
@@ -95,6 +98,11 @@ pub fn verify(scene: &Scene) -> Result<(), Problem> {
 /// The plan's workload as it is now, unless it is gone.
 pub fn sync(scene: &Scene) -> Option<Sighting> {
     Some(driver(scene.plan).ok()?.sync(scene, &Subject::find(scene)?))
+}
+
+/// Leaves the workloads as a peer expects to find them, and changes no pod.
+pub fn hand_over(scene: &Scene) -> Reaction<()> {
+    driver(scene.plan).map_or(Ok(()), |driver| driver.hand_over(scene))
 }
 
 fn driver(plan: &Plan) -> Result<&'static dyn Driver, Problem> {

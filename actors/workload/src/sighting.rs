@@ -28,7 +28,8 @@ pub(crate) fn plain(scene: &Scene, subject: &Subject, stable: Option<Stable>) ->
     Sighting {
         workload: Workload {
             revision: subject.revision.clone(),
-            held: workloads::is_held(object) && claim::rival(scene, subject).is_none(),
+            held: (workloads::is_held(object) || claim::has_lapsed_hold(scene, subject))
+                && claim::rival(scene, subject).is_none(),
             bypassed: false,
             stable_is_unseen,
             stable,

@@ -14,6 +14,7 @@ mod tests;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kube::core::ApiResource;
+use tranche_domain::Peer;
 
 use self::entry::Packed;
 use self::interest::Interest;
@@ -175,6 +176,20 @@ impl Cache {
     /// If so, an object that is not in the cache may exist all the same.
     pub fn is_forbidden(&self, namespace: &str) -> bool {
         self.lock().forbidden.contains_key(namespace)
+    }
+
+    pub fn set_rival(&self, peer: Peer, is_running: bool) {
+        let mut shelves = self.lock();
+        if is_running {
+            shelves.rivals.insert(peer);
+        } else if shelves.rivals.remove(&peer) {
+            shelves.rejoin(None);
+        }
+    }
+
+    /// Whether that peer is running.
+    pub fn has_rival(&self, peer: Peer) -> bool {
+        self.lock().rivals.contains(&peer)
     }
 
     pub(crate) fn serve(&self, kind: Kind, resource: &ApiResource) {

@@ -5,6 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use kube::core::ApiResource;
+use tranche_domain::Peer;
 
 use super::Listing;
 use super::entry::{self, Entry, Packed};
@@ -35,6 +36,8 @@ pub(super) struct Shelves {
     pub(super) new_questions: Vec<Question>,
     /// By namespace, the kinds that may not be listed there.
     pub(super) forbidden: HashMap<String, HashSet<Kind>>,
+    /// Those that run, and so keep what Tranche has not taken over.
+    pub(super) rivals: BTreeSet<Peer>,
     pub(super) readers: Readers,
 }
 
@@ -184,9 +187,14 @@ impl Shelves {
             return;
         }
         self.forbidden.remove(namespace);
+        self.rejoin(Some(namespace));
+    }
+
+    /// Makes newcomers of all objects, perhaps of one namespace.
+    pub(super) fn rejoin(&mut self, namespace: Option<&str>) {
         self.joinings += 1;
         for (place, entry) in self.objects.values_mut().flatten() {
-            if entry::parts(place).0 == namespace {
+            if namespace.is_none_or(|only| entry::parts(place).0 == only) {
                 entry.joined = self.joinings;
             }
         }

@@ -15,7 +15,8 @@ use tranche_domain::{Plan, Policy};
 
 use self::api::{AnalysisSpec, Reference};
 pub use self::limits::LONGEST_TEXT;
-pub(crate) use self::translate::{seconds, translate};
+pub use self::translate::seconds;
+pub(crate) use self::translate::translate;
 use crate::{Kind, Owner, View, flagger, json};
 
 pub const SUCCESS_RATE: &str = "request-success-rate";

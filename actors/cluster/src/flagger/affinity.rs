@@ -1,4 +1,5 @@
 //! The cookies that keep a client on one side. They follow from the release, so none is stored.
+//! Those that Flagger has handed out stay in status for as long as its release runs.
 
 use serde_json::Value;
 use tranche_domain::{Release, Weight};
@@ -25,6 +26,10 @@ impl Cookies {
         };
         let cookie = |field: &str, number: u32| {
             let name = text(&settings(canary)[field]).filter(|_| number > 0)?;
+            let is_flaggers = release.is_inherited && number == release.number;
+            if let Some(cookie) = in_status(canary, field, name).filter(|_| is_flaggers) {
+                return Some(cookie.to_owned());
+            }
             let digest = json::sha256_hex(&format!("{}/{field}/{number}", canary.0.uid()));
             let pairs = digest.as_bytes().chunks(2).take(10);
             let sum = |pair: &[u8]| {
@@ -82,6 +87,22 @@ impl Cookies {
         ]
         .map(|(cookie, age)| Some(format!("{}; Max-Age={age}{attributes}", cookie.as_ref()?)))
     }
+}
+
+fn in_status<'a>(canary: &'a Canary, field: &str, name: &str) -> Option<&'a str> {
+    let places: &[_] = match field {
+        "cookieName" => &["sessionAffinityCookie", "previousSessionAffinityCookie"],
+        _ => &["primarySessionAffinityCookie"],
+    };
+    let cookie = places
+        .iter()
+        .find_map(|place| text(&canary.0["status"][place]))?;
+    // It goes into a header and a pattern.
+    let value = cookie.strip_prefix(name)?.strip_prefix('=')?;
+    value
+        .chars()
+        .all(|c| c.is_ascii_alphabetic())
+        .then_some(cookie)
 }
 
 fn settings(canary: &Canary) -> &Value {

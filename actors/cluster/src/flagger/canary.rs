@@ -3,6 +3,7 @@
 use serde_json::Value;
 use tranche_domain::{Mode, Weight};
 
+use crate::departure::{self, Departure};
 use crate::json::items;
 use crate::{Kind, Object, Owner, Settings, View};
 
@@ -50,7 +51,12 @@ impl Canary {
     }
 
     pub fn is_going(&self) -> bool {
-        self.0.is_null() || self.0.is_deleting()
+        self.0.is_null() || departure::is_going(&self.0)
+    }
+
+    /// Whether it is going, and its clients are to go on finding the Service and the route it made.
+    pub fn leaves_its_address(&self) -> bool {
+        departure::is_handed_back(&self.0)
     }
 
     pub(crate) fn mode(&self) -> Mode {
@@ -89,7 +95,10 @@ impl Canary {
     }
 
     pub fn provider_name<'a>(&'a self, settings: &'a Settings) -> &'a str {
-        text(&self.spec()["provider"]).unwrap_or(&settings.router)
+        // Whoever uninstalls it need not know the daemon's default.
+        let built = || Departure::of(&self.0).and(text(&self.0["status"]["tranche"]["router"]));
+        let named = text(&self.spec()["provider"]).or_else(built);
+        named.unwrap_or(&settings.router)
     }
 
     pub(super) fn provider(&self, settings: &Settings) -> Result<Provider, String> {

@@ -45,6 +45,22 @@ pub fn number(object: &Value, mark: &[&str]) -> Option<u32> {
     json::at(object, mark).as_str()?.parse().ok()
 }
 
+/// Whatever our marks say.
+pub fn wants_no_pod(shape: &dyn Shape, target: &Value) -> bool {
+    match shape.kind() {
+        Kind::Deployment => shape.replicas(target) == 0,
+        _ => !json::at(&target["spec"]["template"], &NO_NODE).is_null(),
+    }
+}
+
+/// Says what Flagger has left it as, and changes no pod.
+pub fn mark_as_found(shape: &dyn Shape, target: &mut Value) {
+    if !is_taken_over(target) {
+        let is_parked = wants_no_pod(shape, target);
+        json::set(target, &STATE, if is_parked { "parked" } else { "running" });
+    }
+}
+
 pub fn park(shape: &dyn Shape, target: &mut Value) {
     json::set(target, &STATE, "parked");
     json::remove(target, &RAISED_FOR);

@@ -18,6 +18,21 @@ pub fn find(view: &View, owner: &Owner) -> Option<Object> {
     owner.find(view, Kind::BatchRelease, &owner.name)
 }
 
+/// The canary Deployments that Kruise has made for it.
+pub fn inherited_copies(view: &View, owner: &Owner) -> Vec<Object> {
+    let of = |found: Object| view.children(Kind::Deployment, found.namespace(), found.uid());
+    find(view, owner).map(of).unwrap_or_default()
+}
+
+/// Those, and all Deployments of our own making.
+pub fn copies(view: &View, owner: &Owner) -> Vec<Object> {
+    let mut all = view.children(Kind::Deployment, &owner.namespace, &owner.uid);
+    if owner.kind == Kind::Rollout {
+        all.extend(inherited_copies(view, owner));
+    }
+    all
+}
+
 /// Whether a release can have a `BatchRelease`.
 pub fn verify(view: &View, owner: &Owner) -> Result<(), Problem> {
     if owner.is_taken(view, Kind::BatchRelease, &owner.name) {

@@ -1,6 +1,6 @@
 //! A `Rollout`'s conditions.
 
-use tranche_domain::{Ending, Mode, Release, State};
+use tranche_domain::{Ending, Release, State};
 
 use super::status_api::{Condition, RolloutStatus};
 use crate::status::{self, Facts, Verdict, dated};
@@ -19,7 +19,10 @@ pub(super) fn project(
             release.map(|r| progressing(r, state.is_paused())),
         ),
         ("Succeeded", release.and_then(succeeded)),
-        ("Terminating", terminating(state)),
+        (
+            "Terminating",
+            (phase == "Terminating").then(|| terminating(state)),
+        ),
     ]
     .into_iter()
     .chain(status::troubles(state, facts))
@@ -59,11 +62,11 @@ fn succeeded(release: &Release) -> Option<Verdict> {
     }
 }
 
-fn terminating(state: &State) -> Option<Verdict> {
+fn terminating(state: &State) -> Verdict {
     let (status, reason) = if state.has_let_go() {
         (false, "Completed")
     } else {
         (true, "InTerminating")
     };
-    (state.mode == Mode::Deleted).then(|| (status, reason.to_owned(), String::new()))
+    (status, reason.to_owned(), String::new())
 }

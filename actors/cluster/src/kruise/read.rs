@@ -4,14 +4,14 @@ use serde::Deserialize;
 use tranche_domain::Mode;
 
 use super::api::{BlueGreen, Canary, Pause, RolloutSpec, Step};
-use crate::{Object, json};
+use crate::{Object, departure, json};
 
 pub fn spec(rollout: &Object) -> Result<RolloutSpec, String> {
     RolloutSpec::deserialize(&rollout["spec"]).map_err(|error| format!("spec: {error}"))
 }
 
 pub fn mode(rollout: &Object) -> Mode {
-    if rollout.is_deleting() {
+    if departure::is_going(rollout) {
         Mode::Deleted
     } else if rollout["spec"]["disabled"] == true {
         Mode::Disabled

@@ -76,7 +76,16 @@ pub fn members(shared: &Object) -> Vec<String> {
 }
 
 pub fn in_force(shared: &Object) -> Option<InForce> {
-    InForce::deserialize(embedded(&shared["status"]["tranche"]["checkpoint"])).ok()
+    let status = &shared["status"];
+    // Ours has a checkpoint in these phases, and Kruise's has only its spec to go by.
+    let by_kruise = || {
+        let is_edited = status["phase"] == "Progressing" || status["phase"] == "Finalizing";
+        let (routing, _) = is_edited.then(|| request(shared).ok())??;
+        let stage = Stage::Applying;
+        Some(InForce { routing, stage })
+    };
+    let ours = InForce::deserialize(embedded(&status["tranche"]["checkpoint"]));
+    ours.ok().or_else(by_kruise)
 }
 
 pub fn status(shared: &Object, in_force: Option<&InForce>, usable: bool, message: &str) -> Value {

@@ -9,11 +9,11 @@ use super::identity::{rollout_id, shown};
 use super::status_api::{CanaryStatus, RolloutStatus, StepStatus};
 use super::{conditions, read};
 use crate::status::{self, Facts, number, time, tranche_status};
-use crate::{Object, Sighting};
+use crate::{Object, Sighting, departure};
 
 pub fn project(rollout: &Object, state: &State, facts: &Facts) -> RolloutStatus {
     let old = published(rollout);
-    let phase = phase(state);
+    let phase = phase(rollout, state);
     let message = status::message(state, facts);
     let canary = (state.plan.as_deref())
         .filter(|_| phase != "Initial")
@@ -57,11 +57,11 @@ fn published(rollout: &Object) -> RolloutStatus {
     rollout.once(|rollout| RolloutStatus::deserialize(&rollout["status"]).unwrap_or_default())
 }
 
-fn phase(state: &State) -> &'static str {
+fn phase(rollout: &Object, state: &State) -> &'static str {
     match state.mode {
-        Mode::Deleted => "Terminating",
-        Mode::Disabled if state.has_let_go() => "Disabled",
-        Mode::Disabled => "Disabling",
+        Mode::Deleted if rollout.is_deleting() || !departure::is_going(rollout) => "Terminating",
+        Mode::Deleted | Mode::Disabled if state.has_let_go() => "Disabled",
+        Mode::Deleted | Mode::Disabled => "Disabling",
         _ if state.has_claim() => "Progressing",
         _ if state.progress.set_up => "Healthy",
         _ => "Initial",

@@ -10,7 +10,7 @@ use super::read::spec;
 use super::written::Written;
 use crate::json::items;
 use crate::status::checkpoint;
-use crate::{Object, names};
+use crate::{Kind, Object, names, peers};
 
 pub fn patched_commands(rollout: &Object) -> impl Iterator<Item = Command> + use<> {
     jump(rollout).into_iter().chain(approval(rollout))
@@ -18,9 +18,12 @@ pub fn patched_commands(rollout: &Object) -> impl Iterator<Item = Command> + use
 
 fn approval(rollout: &Object) -> Option<Command> {
     let status = &rollout["status"];
+    // Kruise says so too, once a pause has passed.
+    let was_paused = status["currentStepState"] == "StepPaused"
+        || (status["currentStepState"] == "StepReady" && !peers::has_our_status(rollout));
     (status[block(rollout)]["currentStepState"] == "StepReady").then(|| Command {
         gate: None,
-        objection: (status["currentStepState"] != "StepPaused")
+        objection: (!was_paused)
             .then(|| "the step was not paused when the patch was sent".to_owned()),
         ..command(rollout, Verb::Approve, "currentStepState")
     })
@@ -44,15 +47,21 @@ fn jump(rollout: &Object) -> Option<Command> {
 fn command(rollout: &Object, verb: Verb, field: &str) -> Command {
     let canary = &rollout["status"][block(rollout)];
     let published = checkpoint(rollout).ok().flatten().map_or_else(
-        || rollout.version().to_owned(),
+        || match peers::has_peers_status(Kind::Rollout, rollout) {
+            true => peers::status_id(rollout),
+            false => rollout.version().to_owned(),
+        },
         |at| format!("{}/{}", at.mark.log, at.mark.seq),
     );
+    // Kruise's name for a Deployment's revision is not ours, but its pods' label is.
+    let revision = match peers::has_peers_status(Kind::Rollout, rollout) {
+        true => canary["podTemplateHash"].as_str(),
+        false => (canary["canaryRevision"].as_str()).or(canary["updatedRevision"].as_str()),
+    };
     Command {
         id: format!("status-patch/{verb:?}/{published}"),
         verb,
-        revision: (canary["canaryRevision"].as_str())
-            .or(canary["updatedRevision"].as_str())
-            .map(|r| Revision(r.into())),
+        revision: revision.map(|name| Revision(name.into())),
         step: number(&canary["currentStepIndex"]),
         reason: None,
         by: manager_of(rollout, field).unwrap_or("unknown").to_owned(),

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use tracing::warn;
 
 use crate::authors::{self, Managed};
-use crate::{Kind, Object, flagger, json, pod};
+use crate::{Kind, Object, flagger, json, names, pod};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Unread {
@@ -98,8 +98,12 @@ impl Unread {
             }
             _ if kind.has_rivals() => {
                 let summary = authors::summarise(&managed());
-                // We write the ports only of a Service that we create.
-                if kind == Kind::Service && authors::have_ours(&summary, "ports") {
+                // We write the ports only of a Service that we create, or whose own we have saved.
+                let was_users = &object["metadata"]["annotations"][names::ORIGINAL_CONFIGURATION];
+                if kind == Kind::Service
+                    && was_users.is_null()
+                    && authors::have_ours(&summary, "ports")
+                {
                     json::set(&mut object, &[Object::IS_OURS], true);
                 }
                 json::set(&mut object, &[authors::KEY], summary);

@@ -160,6 +160,16 @@ pub(super) fn restore(deployment: &mut Value) {
     }
 }
 
+/// For Kruise, which knows nothing of that loan.
+pub fn give_back_history(deployment: &mut Value) {
+    let mut saved = saved(deployment);
+    if let Some(own) = saved[HISTORY].as_i64() {
+        json::set(deployment, &["spec", HISTORY], own);
+        json::remove(&mut saved, &[HISTORY]);
+        save(deployment, &saved);
+    }
+}
+
 fn saved(deployment: &Value) -> Value {
     json::embedded(json::at(deployment, &SAVED))
 }

@@ -15,7 +15,10 @@ pub(super) fn answered(
     now: Timestamp,
 ) -> Option<Event> {
     let awaited = state.progress.stage.awaits() == Some(worker) && seq == state.wish_seq(worker);
-    if !awaited || state.is_halted() {
+    if !awaited {
+        return taken_over(state, worker, seq).filter(|_| matches!(outcome, Outcome::Done(_)));
+    }
+    if state.is_halted() {
         return None;
     }
     match outcome {
@@ -50,6 +53,16 @@ pub(super) fn answered(
         Outcome::Unconfirmed(..) => None,
         Outcome::Failed(reason) => failed(state, reason.clone()),
     }
+}
+
+/// No stage awaits the wishes that came with a peer's checkpoint.
+fn taken_over(state: &State, worker: Worker, seq: u64) -> Option<Event> {
+    let (is_open, event) = match worker {
+        Worker::Workload => (state.progress.pods.open, Event::WorkloadTakenOver {}),
+        Worker::Routing => (state.progress.routes.open, Event::RoutesTakenOver {}),
+        Worker::Analysis => return None,
+    };
+    (is_open && state.taken_over_at == Some(seq) && seq == state.wish_seq(worker)).then_some(event)
 }
 
 pub(super) fn is_repair(state: &State, worker: Worker, seq: u64, again: bool) -> bool {

@@ -1,5 +1,6 @@
 //! Folds one event into the state. Replay and live operation share this one match.
 
+mod inherit;
 mod moves;
 
 use std::sync::Arc;
@@ -37,6 +38,7 @@ impl State {
                 self.progress = checkpoint.progress.clone();
                 self.progress.stage_seq = self.seq;
                 self.adopted = Some(checkpoint.mark.clone());
+                self.taken_over_at = checkpoint.mark.peer().map(|_| self.seq);
                 self.ask_again();
                 self.doubt(plan);
                 // The checkpoint may count in another version's list. Tasks can be repeated.
@@ -48,6 +50,8 @@ impl State {
                     self.begin(*list);
                 }
             }
+            Event::WorkloadTakenOver {} => self.progress.pods.open = false,
+            Event::RoutesTakenOver {} => self.confirm_routes(),
             Event::Blocked(problem) => {
                 // A primary outlives its target, and is still there to be undone.
                 self.progress.set_up &=
@@ -121,6 +125,7 @@ impl State {
                     requests: Requests::default(),
                     tally: Tally::default(),
                     in_rollback_window: false,
+                    is_inherited: false,
                     most_ready: 0,
                     progressed_at: None,
                     ending: None,

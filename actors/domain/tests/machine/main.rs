@@ -17,4 +17,5 @@ mod policy;
 mod routes;
 mod spec;
 mod standing;
+mod takeover;
 mod urgency;

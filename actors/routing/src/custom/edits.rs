@@ -50,23 +50,30 @@ impl<'a> Edited<'a> {
     pub(super) fn new(site: &'a Site<'a>, kind: Kind, object: Object) -> Edited<'a> {
         let note = object.annotation(&note_key(site));
         let note = note.and_then(|text| serde_json::from_str(text).ok());
-        Edited {
+        let mut edited = Edited {
             site,
             kind,
             object,
             note,
-        }
+        };
+        edited.note = edited.note.take().or_else(|| edited.kruises_note());
+        edited
+    }
+
+    /// Kruise saves the whole original, and does not say what share it has given.
+    fn kruises_note(&self) -> Option<Note> {
+        let saved = self.object.annotation(names::ORIGINAL_SPEC);
+        let saved = saved.filter(|_| self.other_notes().next().is_none())?;
+        let saved: Value = serde_json::from_str(saved).ok()?;
+        let unknown = Share {
+            matches: true,
+            ..Share::default()
+        };
+        Note::of(&data(&saved["spec"], &saved), &self.data(), unknown)
     }
 
     pub(crate) fn data(&self) -> Value {
-        let metadata = &self.object["metadata"];
-        let map = |field: &str| -> Map<_, _> {
-            let theirs = entries(&metadata[field]).filter(|(key, _)| !is_bookkeeping(key));
-            theirs
-                .map(|(key, value)| (key.clone(), value.clone()))
-                .collect()
-        };
-        json!({ "spec": self.object["spec"], "labels": map("labels"), "annotations": map("annotations") })
+        data(&self.object["spec"], &self.object["metadata"])
     }
 
     /// Those of other rollouts that sort after ours.
@@ -143,6 +150,16 @@ impl<'a> Edited<'a> {
         let all = entries(&self.object["metadata"]["annotations"]);
         all.filter(|(key, _)| key.starts_with(names::APPLIED) && **key != note_key(self.site))
     }
+}
+
+fn data(spec: &Value, metadata: &Value) -> Value {
+    let map = |field: &str| -> Map<_, _> {
+        let theirs = entries(&metadata[field]).filter(|(key, _)| !is_bookkeeping(key));
+        theirs
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    };
+    json!({ "spec": spec, "labels": map("labels"), "annotations": map("annotations") })
 }
 
 fn note_key(site: &Site) -> String {

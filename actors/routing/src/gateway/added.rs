@@ -52,10 +52,7 @@ pub(super) fn remove(ours: &Backends, route: &mut Value) -> bool {
     else {
         return false;
     };
-    let has_only_the_canary = |rule: &Value| {
-        let backends = items(&rule["backendRefs"]);
-        !backends.is_empty() && backends.iter().all(|backend| ours.is(backend, ours.canary))
-    };
+    let has_only_the_canary = |rule: &Value| has_only_the_canary(ours, rule);
     let before = rules.len();
     rules.retain(|rule| !(has_only_the_canary(rule) && items(&listed).contains(&entry(rule))));
     // One that was edited is still known by its Service, unless it is all that a route has left.
@@ -69,6 +66,29 @@ pub(super) fn remove(ours: &Backends, route: &mut Value) -> bool {
         edited -= 1;
     }
     rules.len() < before
+}
+
+/// Lists the rules that Kruise has added as ours. It keeps no note, and they have no other backend.
+pub(super) fn inherit(ours: &Backends, route: &mut Value) {
+    let key = annotation(ours);
+    let theirs = items(&route["spec"]["rules"]).iter();
+    let theirs = Vec::from_iter(
+        theirs
+            .filter(|rule| has_only_the_canary(ours, rule))
+            .map(entry),
+    );
+    if ours.are_two() && !theirs.is_empty() && route["metadata"]["annotations"][&key].is_null() {
+        json::set(
+            route,
+            &["metadata", "annotations", &key],
+            json!(theirs).to_string(),
+        );
+    }
+}
+
+fn has_only_the_canary(ours: &Backends, rule: &Value) -> bool {
+    let backends = items(&rule["backendRefs"]);
+    !backends.is_empty() && backends.iter().all(|backend| ours.is(backend, ours.canary))
 }
 
 fn annotation(ours: &Backends) -> String {

@@ -31,7 +31,7 @@ impl HttpRoute<'_> {
         let Some(route) = site.get(Kind::HttpRoute, name) else {
             return missing(format!("HTTPRoute {name} does not exist"));
         };
-        let (ours, mut own) = (ours(site), Value::clone(&route));
+        let (ours, mut own) = (ours(site), noted(site, &route));
         restore(&ours, &mut own);
         if ours.shares(&own).is_empty() {
             return unusable(format!(
@@ -96,7 +96,7 @@ impl Provider for HttpRoute<'_> {
             );
         });
         // Its rules can differ, as when its user has added one.
-        let [least, most] = shares(&ours, &route);
+        let [least, most] = shares(&ours, &noted(site, &route));
         if write.is_some() && Share::from(traffic).exceeds(least) {
             backends::canary_can_take_more(site)?;
         }
@@ -106,7 +106,9 @@ impl Provider for HttpRoute<'_> {
 
     fn share(&self, site: &Site) -> Share {
         let route = site.get(Kind::HttpRoute, self.name);
-        route.map_or_else(Share::default, |route| shares(&ours(site), &route)[1])
+        route.map_or_else(Share::default, |route| {
+            shares(&ours(site), &noted(site, &route))[1]
+        })
     }
 
     fn finalise(&self, site: &Site) -> Reaction<()> {
@@ -114,6 +116,7 @@ impl Provider for HttpRoute<'_> {
             return Ok(());
         };
         let write = Write::edit(Kind::HttpRoute, &route, "restore", |edited| {
+            *edited = noted(site, &route);
             restore(&ours(site), edited);
         });
         backends::shift(site, self.share(site), Share::default(), write)?;
@@ -135,6 +138,15 @@ fn ours<'a>(site: &Site<'a>) -> Backends<'a> {
         stable: &site.routing.stable_service,
         canary: &site.routing.canary_service,
     }
+}
+
+/// The route, with the note that we would have left for what Kruise has done to it.
+fn noted(site: &Site, route: &Value) -> Value {
+    let (mut route, release) = (route.clone(), site.scene.and_then(|scene| scene.release));
+    if release.is_some_and(|release| release.is_inherited && release.ended_at.is_none()) {
+        added::inherit(&ours(site), &mut route);
+    }
+    route
 }
 
 /// Expects a route without our edits.

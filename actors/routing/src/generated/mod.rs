@@ -1,5 +1,6 @@
 //! A Canary's Services and routes. They exist at rest too, and are written whole from its spec.
 
+mod farewell;
 mod http_route;
 mod lanes;
 mod services;
@@ -53,7 +54,7 @@ pub(crate) fn react(scene: &Scene, site: &Site, wish: &Routes) -> Reaction<()> {
     }
     routed?;
     if wish.canary_service == Part::Absent {
-        services::remove(site)?;
+        services::remove(&pair, site)?;
     }
     Ok(())
 }
@@ -74,7 +75,7 @@ pub(crate) fn awaits_primary(scene: &Scene, site: &Site) -> bool {
 pub(crate) struct Generated(pub(crate) Router);
 
 impl Generated {
-    fn kind(&self, site: &Site) -> Result<Kind, Obstacle> {
+    pub(crate) fn kind(&self, site: &Site) -> Result<Kind, Obstacle> {
         match self.0 {
             Router::Service => Ok(Kind::Service),
             Router::HttpRoute => Ok(Kind::HttpRoute),
@@ -204,13 +205,20 @@ impl Provider for Generated {
             return Ok(());
         }
         let kind = self.kind(site)?;
-        ensure(
-            self.find(site)
-                .and_then(|found| match site.owner.created(&found) {
-                    true => (!found.is_deleting()).then(|| Write::delete(kind, &found)),
-                    false => generated::restore(kind, &found, |_| ()),
-                }),
-        )
+        let leaving = pair_of(site).filter(|pair| pair.canary.leaves_its_address());
+        match self.find(site) {
+            Some(found) if !site.owner.created(&found) => {
+                let mend = |restored: &mut Value| farewell::mend(site, &found, restored);
+                ensure(generated::restore(kind, &found, mend))?;
+            }
+            Some(found) if leaving.is_some() => farewell::bequeath(site, kind, &found)?,
+            Some(found) if !found.is_deleting() => return Err(Write::delete(kind, &found).into()),
+            _ => {}
+        }
+        match leaving.filter(|_| self.0 == Router::VirtualService) {
+            Some(pair) => farewell::merge_destination_rules(&pair, site, rules_kind(site)?),
+            None => Ok(()),
+        }
     }
 }
 
@@ -229,8 +237,12 @@ fn watched(site: &Site, api_version: &str, kind: &str) -> Result<Kind, Obstacle>
     .kind(site)
 }
 
+pub(crate) fn rules_kind(site: &Site) -> Result<Kind, Obstacle> {
+    watched(site, ISTIO, "DestinationRule")
+}
+
 fn keep_destination_rules(pair: &Pair, site: &Site) -> Reaction<()> {
-    let kind = watched(site, ISTIO, "DestinationRule")?;
+    let kind = rules_kind(site)?;
     for name in [
         &primary_of(&site.routing.stable_service),
         &site.routing.canary_service,

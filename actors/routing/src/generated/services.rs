@@ -8,7 +8,7 @@ use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Action, Kind, Object, Write, generated, names};
 use tranche_domain::{ProblemKind, Route, Router, Weight};
 
-use super::{blank, may_write};
+use super::{blank, farewell, may_write};
 use crate::backends::ready_pods;
 use crate::provider::{Obstacle, Share};
 use crate::{Site, twin};
@@ -143,11 +143,15 @@ pub(super) fn restore_apex(pair: &Pair, site: &Site) -> Reaction<()> {
     Ok(())
 }
 
-pub(super) fn remove(site: &Site) -> Reaction<()> {
-    let mut all = backends(site)
-        .into_iter()
-        .chain([site.routing.stable_service.clone()]);
-    all.try_for_each(|name| twin::remove(site, Kind::Service, &name))
+pub(super) fn remove(pair: &Pair, site: &Site) -> Reaction<()> {
+    (backends(site).iter()).try_for_each(|name| twin::remove(site, Kind::Service, name))?;
+    let apex = &site.routing.stable_service;
+    match pair.find(Kind::Service, apex) {
+        Some(found) if pair.canary.leaves_its_address() => {
+            farewell::bequeath(site, Kind::Service, &found)
+        }
+        _ => twin::remove(site, Kind::Service, apex),
+    }
 }
 
 fn write(pair: &Pair, site: &Site, name: &str, role: &str, to_target: bool) -> Option<Write> {

@@ -15,7 +15,7 @@ use crate::Site;
 use crate::custom::{Edited, Note, Target};
 use crate::provider::{Obstacle, Provider, Share, or_withdraw, unusable};
 
-fn target(kind: &str, version: &str, name: &str) -> Target {
+pub(crate) fn target(kind: &str, version: &str, name: &str) -> Target {
     Target(ObjectRef {
         api_version: format!("{}/{version}", names::ISTIO),
         kind: kind.to_owned(),

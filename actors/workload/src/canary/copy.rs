@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tranche_cluster::json::{self, count};
+use tranche_cluster::kruise::batch_release;
 use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
 use tranche_cluster::workloads::deployment::{self, replicas, revision_of};
 use tranche_cluster::workloads::is_observed;
@@ -27,9 +28,26 @@ fn shorten(name: &str, longest: usize) -> &str {
 }
 
 pub(super) fn find(scene: &Scene, revision: &Revision) -> Option<Object> {
-    scene
-        .owner
-        .find(scene.view, Kind::Deployment, &name(scene, revision))
+    let name = name(scene, revision);
+    let ours = scene.owner.find(scene.view, Kind::Deployment, &name);
+    ours.or_else(|| inherited(scene, revision))
+}
+
+/// Kruise's has a random name, and lacks the fields that are newer than Kruise.
+fn inherited(scene: &Scene, revision: &Revision) -> Option<Object> {
+    let release = scene.release?;
+    let is_its = release.is_inherited && release.revision == *revision;
+    let mut copies = is_its.then(|| batch_release::inherited_copies(scene.view, scene.owner))?;
+    copies.retain(|copy| {
+        let hash = pod_hash(scene, copy).ok();
+        (hash.is_some() && hash == release.pod_hash) || is_of_the_template(scene, copy)
+    });
+    copies.into_iter().max_by_key(|copy| !copy.is_deleting())
+}
+
+pub(crate) fn is_of_the_template(scene: &Scene, copy: &Object) -> bool {
+    let original = scene.get(Kind::Deployment, &scene.plan.workload.name);
+    original.is_some_and(|original| copy["spec"]["template"] == template(scene, &original))
 }
 
 pub(super) fn get(scene: &Scene) -> Reaction<Object> {
@@ -37,20 +55,21 @@ pub(super) fn get(scene: &Scene) -> Reaction<Object> {
     found.map_or_else(|| not_yet("the canary Deployment does not exist"), Ok)
 }
 
-pub(super) fn all(scene: &Scene) -> Vec<Object> {
-    scene.children(Kind::Deployment, &scene.owner.uid)
+pub(crate) fn all(scene: &Scene) -> Vec<Object> {
+    batch_release::copies(scene.view, scene.owner)
 }
 
 /// Creates or repairs the copy. It grows to `at_least` and never shrinks: its pods have traffic.
 pub(super) fn keep(scene: &Scene, original: &Object, at_least: u32) -> Reaction<Object> {
-    let name = name(scene, &scene.release()?.revision);
-    let Some(copy) = scene.get(Kind::Deployment, &name) else {
+    let revision = &scene.release()?.revision;
+    let Some(copy) = find(scene, revision) else {
+        let name = name(scene, revision);
+        if scene.get(Kind::Deployment, &name).is_some() {
+            return not_yet(format!("Deployment {name} is in the way of the canary"));
+        }
         let copy = build(scene, original, &name, at_least)?;
         return Err(Write::create(Kind::Deployment, copy).into());
     };
-    if !scene.owner.created(&copy) {
-        return not_yet(format!("Deployment {name} is in the way of the canary"));
-    }
     // A copy that somebody deleted gets no more pods, and no selector can be edited.
     let is_short = copy.is_deleting() && count(&copy["status"]["replicas"]) < at_least;
     if is_short || copy["spec"]["selector"] != selector(scene, original) {
@@ -111,7 +130,7 @@ fn template(scene: &Scene, original: &Object) -> Value {
 }
 
 /// Kubernetes chooses the label, and shows it on the ReplicaSet even at zero replicas.
-pub(super) fn pod_hash(scene: &Scene, copy: &Object) -> Reaction<String> {
+pub(crate) fn pod_hash(scene: &Scene, copy: &Object) -> Reaction<String> {
     let (sets, wanted) = (
         deployment::replica_sets(scene.view, copy),
         revision_of(copy),

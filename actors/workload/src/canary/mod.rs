@@ -1,7 +1,7 @@
 //! A Deployment in the canary style: it stays paused on its old pods, while a temporary copy
 //! runs the new ones.
 
-mod copy;
+pub(crate) mod copy;
 
 use tranche_cluster::json::count;
 use tranche_cluster::role::{Reaction, Scene, not_yet};

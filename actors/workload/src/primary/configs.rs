@@ -4,10 +4,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tranche_cluster::flagger::{self, Pair, checksum};
+use tranche_cluster::flagger::{self, Pair, checksum, primary_of};
 use tranche_cluster::role::{Reaction, Unfinished, ensure, not_yet};
 use tranche_cluster::{Kind, Object, Write, json, names};
 
+use super::inherited::is_a_canarys;
 use super::metadata;
 
 /// By `configmap/NAME` or `secret/NAME`.
@@ -16,7 +17,10 @@ pub(super) type Checksums = BTreeMap<String, String>;
 const LONGEST_STEM: usize = 220;
 
 /// Calls `visit` with the kind, the name and the optionality of each reference in a pod template.
-fn for_each_reference(template: &mut Value, mut visit: impl FnMut(Kind, &mut String, bool)) {
+pub(super) fn for_each_reference(
+    template: &mut Value,
+    mut visit: impl FnMut(Kind, &mut String, bool),
+) {
     let mut at = |holder: &mut Value, kind, block: &str, field: &str| {
         let Some(block) = holder.pointer_mut(block) else {
             return;
@@ -61,7 +65,7 @@ fn references(template: &Value) -> Vec<(Kind, String, bool)> {
     all
 }
 
-fn key(kind: Kind, name: &str) -> String {
+pub(super) fn key(kind: Kind, name: &str) -> String {
     format!("{}/{name}", kind.to_string().to_lowercase())
 }
 
@@ -163,10 +167,11 @@ pub(super) fn next_copy(pair: &Pair, configs: &Checksums) -> Option<Write> {
     each(configs).find_map(|(kind, name, sum)| {
         let copy = copy_name(pair, name, sum);
         let is_missing = pair.scene.get(kind, &copy).is_none();
-        let original = pair
-            .scene
-            .get(kind, name)
-            .filter(|found| is_missing && checksum(found) == sum)?;
+        // What the stable pods read may be left only in Flagger's copy.
+        let flaggers = || pair.scene.get(kind, &primary_of(name)).filter(is_a_canarys);
+        let is_it = |found: &Object| is_missing && checksum(found) == sum;
+        let original = (pair.scene.get(kind, name).filter(is_it))
+            .or_else(|| is_missing.then(flaggers)?.filter(is_it))?;
         let mut copy = pair.new_object(kind, &copy, pair.target.as_ref());
         metadata::copy_prefixed(pair, &original, &mut copy, "labels");
         for field in ["data", "binaryData", "type"] {

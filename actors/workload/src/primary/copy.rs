@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use tranche_cluster::flagger::{self, Pair, primary_of};
-use tranche_cluster::role::{Reaction, Scene, Unfinished, not_yet};
+use tranche_cluster::role::{Reaction, Unfinished, not_yet};
 use tranche_cluster::workloads::Subject;
-use tranche_cluster::{Kind, Object, Write, json, names, pod};
+use tranche_cluster::{Kind, Write, json, names, pod};
 use tranche_domain::{Promotion, Release, Revision};
 
 use super::snapshot::{self, Snapshot};
@@ -24,11 +24,6 @@ pub(super) fn get<'a>(pair: &'a Pair) -> Reaction<&'a Subject<'a>> {
     pair.primary
         .as_ref()
         .map_or_else(|| not_yet("the primary does not exist"), Ok)
-}
-
-/// Flagger's has the same owner, and no record of what it runs.
-pub(super) fn is_ours(scene: &Scene, found: &Object) -> bool {
-    scene.owner.created(found) && json::at(found, &REVISION).is_string()
 }
 
 pub(super) fn revision(pair: &Pair) -> Option<Revision> {
@@ -169,6 +164,12 @@ fn template(pair: &Pair, snapshot: &Snapshot, key: &str, value: &str) -> Value {
     );
     configs::redirect(pair, &mut template, &snapshot.configs);
     // What spreads the target's pods must spread the primary's.
+    respread(&mut template, key, [value, &primary_of(value)]);
+    template
+}
+
+/// Makes the rules that spread a template's pods select another value of a label.
+pub(super) fn respread(template: &mut Value, key: &str, [from, to]: [&str; 2]) {
     let apart = |list| ["spec", "affinity", "podAntiAffinity", list];
     for (terms, selector) in [
         (&["spec", "topologySpreadConstraints"][..], "/labelSelector"),
@@ -181,22 +182,21 @@ fn template(pair: &Pair, snapshot: &Snapshot, key: &str, value: &str) -> Value {
             "/podAffinityTerm/labelSelector",
         ),
     ] {
-        let terms = json::items_at(&mut template, terms);
+        let terms = json::items_at(template, terms);
         for selector in terms.filter_map(|term| term.pointer_mut(selector)) {
-            select_the_primary(selector, key, value);
+            reselect(selector, key, [from, to]);
         }
     }
-    template
 }
 
-fn select_the_primary(selector: &mut Value, key: &str, value: &str) {
-    if selector["matchLabels"][key] == value {
-        selector["matchLabels"][key] = json!(primary_of(value));
+fn reselect(selector: &mut Value, key: &str, [from, to]: [&str; 2]) {
+    if selector["matchLabels"][key] == from {
+        selector["matchLabels"][key] = json!(to);
     }
     let expressions = json::items_at(selector, &["matchExpressions"]);
     for expression in expressions.filter(|expression| expression["key"] == key) {
-        for listed in json::items_at(expression, &["values"]).filter(|listed| **listed == value) {
-            *listed = json!(primary_of(value));
+        for listed in json::items_at(expression, &["values"]).filter(|listed| **listed == from) {
+            *listed = json!(to);
         }
     }
 }

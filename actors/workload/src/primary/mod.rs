@@ -4,6 +4,7 @@
 mod cautions;
 mod configs;
 mod copy;
+mod inherited;
 mod metadata;
 mod scaler;
 mod size;
@@ -29,10 +30,9 @@ impl Driver for Primary {
     fn verify(&self, scene: &Scene, subject: &Subject) -> Result<(), Problem> {
         let (pair, name) = (Pair::of(scene), primary_of(subject.object.name()));
         let check = || {
-            if (scene.get(subject.kind(), &name)).is_some_and(|found| !copy::is_ours(scene, &found))
-            {
+            if scene.owner.is_taken(scene.view, subject.kind(), &name) {
                 return Err(format!(
-                    "{} {name} exists, and this Tranche did not make it",
+                    "{} {name} exists, and was not made for this Canary",
                     subject.kind()
                 ));
             }
@@ -69,6 +69,10 @@ impl Driver for Primary {
         workload.held = serving
             .as_ref()
             .is_some_and(|serving| *serving != workload.revision);
+        // Flagger has kept nothing of what the primary ran before that.
+        workload.held |= claimed.is_some_and(|release| {
+            release.is_inherited && release.ending == Some(Ending::PromotionFailed)
+        });
         workload.stable = serving.map(|revision| Stable {
             pod_hash: revision.to_string(),
             revision,
@@ -97,6 +101,10 @@ impl Driver for Primary {
             .filter(|_| scene.view.settings().tracks_configs);
         seen.configs = shown.map(|snapshot| snapshot.configs);
         seen
+    }
+
+    fn inherit(&self, scene: &Scene) -> Reaction<()> {
+        inherited::take_over(&Pair::of(scene))
     }
 
     fn establish(&self, scene: &Scene) -> Reaction<()> {
@@ -229,8 +237,15 @@ impl Driver for Primary {
         }
     }
 
+    fn hand_over(&self, scene: &Scene) -> Reaction<()> {
+        inherited::hand_over(&Pair::of(scene))
+    }
+
     fn dismantle(&self, scene: &Scene) -> Reaction<()> {
         let pair = Pair::of(scene);
+        // A Canary that is deleted takes it along.
+        let copy = scaler::copy(&pair)?.filter(|_| pair.canary.leaves_its_address());
+        ensure(copy.map(|(kind, copy)| Write::delete(kind, &copy)))?;
         let primary = pair.primary.as_ref();
         ensure(primary.map(|found| Write::delete(found.kind(), &found.object)))?;
         snapshot::prune(&pair, &[])

@@ -168,6 +168,13 @@ fn leave_the_last(pair: &Pair, primary: &Subject) -> Reaction<()> {
     })
 }
 
+pub(super) fn copy(pair: &Pair) -> Reaction<Option<(Kind, Object)>> {
+    let of = |Scaler { kind, object }| Some((kind, pair.find(kind, &primary_of(object.name()))?));
+    Ok(find(pair)?
+        .and_then(of)
+        .filter(|(_, copy)| !copy.is_deleting()))
+}
+
 pub(super) fn keep_copy(pair: &Pair) -> Reaction<()> {
     let Some(primary) = &pair.primary else {
         return Ok(());

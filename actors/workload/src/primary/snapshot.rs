@@ -10,6 +10,7 @@ use tranche_cluster::{Kind, Object, Write, json};
 use tranche_domain::Revision;
 
 use super::configs::{self, Checksums};
+use super::inherited;
 
 const LONGEST_STEM: usize = 200;
 
@@ -23,14 +24,17 @@ impl Snapshot {
     /// None while its configs are being listed.
     pub(super) fn of_target(pair: &Pair, subject: &Subject) -> Option<Result<Snapshot, String>> {
         let template = target::template(&subject.object);
-        Some(configs::tracked(pair, &template)?.map(|configs| Snapshot {
-            revision: Revision(json::fingerprint(&json!([
-                subject.shape.revision(&template),
-                configs
-            ]))),
+        let configs = configs::tracked(pair, &template)?;
+        Some(configs.map(|configs| Snapshot::new(subject, template, configs)))
+    }
+
+    pub(super) fn new(workload: &Subject, template: Value, configs: Checksums) -> Snapshot {
+        let parts = json!([workload.shape.revision(&template), configs]);
+        Snapshot {
+            revision: Revision(json::fingerprint(&parts)),
             template,
             configs,
-        }))
+        }
     }
 
     fn read(record: &Object) -> Option<Snapshot> {
@@ -78,7 +82,8 @@ impl Snapshot {
 
     /// The stable one has the highest number, so one write makes it that.
     pub(super) fn make_stable(&self, pair: &Pair) -> Reaction<()> {
-        let is_stable = stable(pair).is_some_and(|stable| stable.revision == self.revision);
+        let is_stable =
+            last_made_stable(pair).is_some_and(|stable| stable.revision == self.revision);
         let highest = records(pair).iter().map(number).max().unwrap_or(0);
         let record = self.record(pair).filter(|_| !is_stable);
         ensure(record.and_then(|record| {
@@ -89,7 +94,7 @@ impl Snapshot {
     }
 }
 
-fn records(pair: &Pair) -> Vec<Object> {
+pub(super) fn records(pair: &Pair) -> Vec<Object> {
     pair.scene
         .children(Kind::ControllerRevision, &pair.scene.owner.uid)
 }
@@ -106,6 +111,13 @@ pub(super) fn find(pair: &Pair, revision: &Revision) -> Option<Snapshot> {
 }
 
 pub(super) fn stable(pair: &Pair) -> Option<Snapshot> {
+    match inherited::primary(pair) {
+        Some(primary) => inherited::snapshot(pair, primary),
+        None => last_made_stable(pair),
+    }
+}
+
+fn last_made_stable(pair: &Pair) -> Option<Snapshot> {
     let once_stable = records(pair)
         .into_iter()
         .filter(|record| number(record) > 0);

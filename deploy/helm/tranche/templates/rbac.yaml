@@ -132,6 +132,13 @@ rules:
     resourceNames: [{{ $name }}]
     verbs: [get]
   {{- end }}
+  {{- if $kruise }}
+  # To take nothing over while Kruise Rollouts is there.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [kruise-rollout-mutating-webhook-configuration]
+    verbs: [list, watch]
+  {{- end }}
   # To notice when these are installed.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -1,0 +1,220 @@
+//! Canaries that Flagger has initialised.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use tranche_test_cluster::json::{rolled_out, text};
+use tranche_test_cluster::{Kind, ObjectRef, eventually, samples};
+use tranche_test_support::{App, World};
+
+use super::{KEPT_OFF, controller, ensure_unharmed, in_namespace, let_the_daemon_in, pods};
+use crate::{column, ensure_share, flagger};
+
+/// Of `{"mode":"old"}`, as Flagger works it out.
+const CHECKSUM: &str = "fd95b64cf9025449";
+
+/// Builds what Flagger does for a Canary whose pods read a ConfigMap, with the target at zero.
+pub(super) async fn initialize(app: &App, canary: &Value, size: u32) -> Result<ObjectRef> {
+    let (mut canary, name) = (canary.clone(), text(&canary["metadata"]["name"]).to_owned());
+    canary["metadata"]["labels"] = json!({KEPT_OFF: "flagger"});
+    let (reference, primary) = (app.apply(&canary).await?, format!("{name}-primary"));
+    let owners = json!([controller(&app.api().get(&reference).await?)]);
+    let config = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"mode": "old"}});
+    let workload = |name: &str, size| {
+        let mut workload = samples::deployment(name, size);
+        let container = &mut workload["spec"]["template"]["spec"]["containers"][0];
+        container["envFrom"] = json!([{"configMapRef": {"name": name}}]);
+        workload
+    };
+    let service = |own: &str, selected: &str| {
+        let mut service = samples::service(selected);
+        service["metadata"]["name"] = json!(own);
+        service
+    };
+    let mut stable = workload(&primary, size);
+    stable["spec"]["template"]["metadata"]["annotations"] = json!({"flagger-id": "0b5ac1d4-6e0f"});
+    let sides = [
+        service(&primary, &primary),
+        service(&format!("{name}-canary"), &name),
+    ];
+    for mut object in [config(&primary), stable, service(&name, &primary)]
+        .into_iter()
+        .chain(sides)
+    {
+        object["metadata"]["ownerReferences"] = owners.clone();
+        app.apply(&object).await?;
+    }
+    for own in [config(&name), workload(&name, 0)] {
+        app.apply(&own).await?;
+    }
+    let primary = Kind::Deployment.named(&app.namespace, &primary);
+    app.api().until(&primary, "rolled out", rolled_out).await?;
+    report(app, &reference, "Succeeded", 0).await?;
+    Ok(reference)
+}
+
+async fn report(app: &App, canary: &ObjectRef, phase: &str, weight: u32) -> Result<()> {
+    // Kubernetes keeps whole seconds, and Flagger looks at a template only after it has.
+    let now = Timestamp::now().checked_add(SignedDuration::from_secs(2))?;
+    let status = json!({"status": {
+        "phase": phase,
+        "canaryWeight": weight,
+        "failedChecks": u32::from(phase == "Progressing"),
+        "iterations": 0,
+        "lastAppliedSpec": "5d8f7c6b94",
+        "lastPromotedSpec": if phase == "Succeeded" { "5d8f7c6b94" } else { "78b4d5f9c6" },
+        "lastTransitionTime": format!("{now:.0}"),
+        "trackedConfigs": {format!("configmap/{}", canary.name): CHECKSUM},
+    }});
+    app.api().patch_status(canary, &status).await.map(drop)
+}
+
+async fn route(app: &App, weight: u32) -> Result<()> {
+    let mut route = samples::http_route("web", &app.host);
+    route["metadata"]["ownerReferences"] =
+        json!([controller(&app.api().get(&app.rollout()).await?)]);
+    let backend = |name, weight| json!({"name": name, "port": 80, "weight": weight});
+    let backends = [
+        backend("web-primary", 100 - weight),
+        backend("web-canary", weight),
+    ];
+    route["spec"]["rules"] = json!([{ "backendRefs": backends }]);
+    app.apply(&route).await.map(drop)
+}
+
+async fn until_phase(app: &App, phase: &str) -> Result<Value> {
+    let is_ours =
+        |status: &Value| status["phase"] == phase && status["tranche"]["checkpoint"].is_string();
+    app.until(phase, is_ours).await
+}
+
+async fn primary(app: &App) -> Result<Value> {
+    app.api()
+        .get(&Kind::Deployment.named(&app.namespace, "web-primary"))
+        .await
+}
+
+async fn until_taken_over(app: &App) -> Result<()> {
+    eventually("the takeover to be on record", async || {
+        ensure!(!app.events("WorkloadTakenOver").await?.is_empty());
+        Ok(())
+    })
+    .await
+}
+
+pub async fn a_run_goes_on_from_its_weight_and_keeps_the_primary(world: Arc<World>) -> Result<()> {
+    let (mut app, hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    let analysis = &mut app.manifests.rollout["spec"]["analysis"];
+    analysis["stepWeights"] = json!([10, 30, 50]);
+    let hook =
+        |kind: &str| json!({"name": kind, "type": kind, "url": hooks.url(&format!("/{kind}"))});
+    analysis["webhooks"] = json!([hook("pre-rollout"), hook("confirm-traffic-increase")]);
+    hooks.reply("/confirm-traffic-increase", 403, "");
+    let canary = initialize(&app, &app.manifests.rollout, 2).await?;
+    // Flagger neither copies that nor counts it.
+    let config = ObjectRef::new("v1", "ConfigMap", &app.namespace, "web");
+    app.api()
+        .patch(&config, &json!({"binaryData": {"logo": "AA=="}}))
+        .await?;
+    app.set_image("v2").await?;
+    app.api()
+        .patch(&app.workload(), &json!({"spec": {"replicas": 2}}))
+        .await?;
+    app.until_pods(&[("v1", 2), ("v2", 2)]).await?;
+    route(&app, 30).await?;
+    report(&app, &canary, "Progressing", 30).await?;
+    let (traffic, before, stable) = (
+        app.traffic().await?,
+        pods(&app).await?,
+        primary(&app).await?,
+    );
+
+    let_the_daemon_in(&app, &canary).await?;
+    hooks.until_called("/confirm-traffic-increase", 1).await?;
+    ensure_share(&traffic, "v2", 30.0).await?;
+    let status = until_phase(&app, "Progressing").await?;
+    assert_eq!(
+        [&status["tranche"]["step"], &status["failedChecks"]],
+        [3, 1]
+    );
+    assert_eq!(pods(&app).await?, before);
+    assert_eq!(primary(&app).await?["spec"], stable["spec"]);
+
+    hooks.reply("/confirm-traffic-increase", 200, "");
+    until_phase(&app, "Succeeded").await?;
+    app.until_pods(&[("v2", 2)]).await?;
+    ensure!(hooks.calls("/pre-rollout").is_empty());
+    let history = app.history().await?;
+    for unwanted in ["ReleaseStarted", "DriftRepaired"] {
+        ensure!(
+            !column(&history, "/type").contains(&&json!(unwanted)),
+            "{unwanted}"
+        );
+    }
+    ensure_unharmed(&app, &traffic).await
+}
+
+pub async fn a_failed_revision_stays_back_there_and_back_again(world: Arc<World>) -> Result<()> {
+    let (app, _hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    let canary = initialize(&app, &app.manifests.rollout, 2).await?;
+    route(&app, 0).await?;
+    app.set_image("v2").await?;
+    report(&app, &canary, "Failed", 0).await?;
+    let (traffic, before) = (app.traffic().await?, pods(&app).await?);
+    let_the_daemon_in(&app, &canary).await?;
+    until_phase(&app, "Failed").await?;
+    until_taken_over(&app).await?;
+
+    in_namespace(&app, "uninstall --to flagger").await?.ok()?;
+    let left = app.api().get(&canary).await?;
+    assert_eq!(left["status"]["phase"], "Initializing");
+    assert_eq!(
+        [&left["status"]["tranche"], &left["metadata"]["finalizers"]],
+        [&Value::Null; 2]
+    );
+    for (api_version, kind) in [
+        ("apps/v1", "Deployment"),
+        ("apps/v1", "ControllerRevision"),
+        ("v1", "Service"),
+    ] {
+        let all = app.api().list(api_version, kind, &app.namespace).await?;
+        let marks = json!(column(&all, "/metadata/annotations")).to_string();
+        ensure!(!marks.contains("tranche.dev/"), "{marks}");
+    }
+    report(&app, &canary, "Initialized", 0).await?;
+    in_namespace(&app, "uninstall --to flagger").await?.ok()?;
+    assert_eq!(app.api().get(&canary).await?["status"]["phase"], "Failed");
+
+    let_the_daemon_in(&app, &canary).await?;
+    assert_eq!(until_phase(&app, "Failed").await?["tranche"]["release"], 2);
+    // The stable template was worked out from the primary, and is known when it comes back.
+    app.set_image("v1").await?;
+    until_phase(&app, "Initialized").await?;
+    assert_eq!(pods(&app).await?, before);
+    ensure!(app.events("ReleaseStarted").await?.is_empty());
+    ensure_unharmed(&app, &traffic).await
+}
+
+pub async fn a_refused_canary_keeps_flaggers_status(world: Arc<World>) -> Result<()> {
+    let (app, _hooks) = flagger::shop(&world, "linkerd").await?;
+    let canary = initialize(&app, &app.manifests.rollout, 1).await?;
+    let before = app.api().get(&canary).await?;
+    let_the_daemon_in(&app, &canary).await?;
+    let is_told = |status: &Value| {
+        text(&status["tranche"]["message"]).contains("not taken it over from Flagger")
+    };
+    app.until("refused", is_told).await?;
+    let mut after = app.api().get(&canary).await?;
+    tranche_test_cluster::json::remove(&mut after["status"], "tranche");
+    assert_eq!(
+        (&after["status"], &after["metadata"]["finalizers"]),
+        (&before["status"], &Value::Null)
+    );
+
+    let mended = json!({"spec": {"provider": "kubernetes"}});
+    app.api().patch(&canary, &mended).await?;
+    until_phase(&app, "Initialized").await?;
+    until_taken_over(&app).await
+}

@@ -1,0 +1,212 @@
+//! `tranche uninstall`.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tranche_test_cluster::json::{name, remove, rolled_out, text};
+use tranche_test_cluster::{Kind, ObjectRef, samples};
+use tranche_test_support::{App, Style, World, step};
+
+use super::{as_a_peer, ensure_unharmed, in_namespace, let_the_daemon_in, pods};
+use crate::{column, ensure_share, flagger};
+
+async fn outcomes(app: &App, flags: &str) -> Result<(i32, Value)> {
+    let output = in_namespace(app, &format!("uninstall -o json --timeout=90s {flags}")).await?;
+    ensure!(output.stderr.is_empty(), "{output:?}");
+    let mut report: Value = serde_json::from_str(&output.stdout)?;
+    Ok((output.code, report["rollouts"].take()))
+}
+
+async fn ensure_done(app: &App, flags: &str) -> Result<()> {
+    let (code, all) = outcomes(app, flags).await?;
+    ensure!(code == 0 && all[0]["outcome"] == "done", "{all}");
+    Ok(())
+}
+
+pub async fn an_unreleased_revision_is_refused_and_can_be_undone(world: Arc<World>) -> Result<()> {
+    let app = App::new(&world, "leaving", &[step(40, None)])
+        .await?
+        .in_style(Style::Partition);
+    app.deploy().await?;
+    let (traffic, own) = (app.traffic().await?, app.api().get(&app.workload()).await?);
+    app.set_image("v2").await?;
+    app.until_paused(1, 1).await?;
+
+    let (code, refused) = outcomes(&app, "--unreleased=refuse").await?;
+    assert_eq!((code, &refused[0]["outcome"]), (1, &json!("refused")));
+    ensure!(
+        text(&refused[0]["message"]).ends_with("has not passed step 1"),
+        "{refused}"
+    );
+    ensure!(
+        text(&refused[0]["advice"]).contains("tranche undo"),
+        "{refused}"
+    );
+    let (code, dry) = outcomes(&app, "--unreleased=ship --dry-run").await?;
+    assert_eq!((code, &dry[0]["outcome"]), (0, &json!("ready")));
+    assert_eq!(
+        outcomes(&app, "--unreleased=ship -l team=other").await?,
+        (0, json!([]))
+    );
+    assert_eq!(
+        app.api().get(&app.rollout()).await?["metadata"]["labels"],
+        Value::Null
+    );
+
+    ensure_done(&app, "--unreleased=undo").await?;
+    app.until_pods(&[("v1", 5)]).await?;
+    let (workload, rollout) = (
+        app.api().get(&app.workload()).await?,
+        app.api().get(&app.rollout()).await?,
+    );
+    assert_eq!(workload["spec"], own["spec"]);
+    assert_eq!(
+        [
+            &workload["metadata"]["labels"],
+            &rollout["metadata"]["finalizers"]
+        ],
+        [&Value::Null; 2]
+    );
+    let route = app.api().get(&app.route()).await?;
+    assert_eq!(route["spec"]["rules"][0]["backendRefs"][1], Value::Null);
+    app.set_image("v3").await?;
+    app.until_pods(&[("v3", 5)]).await?;
+
+    app.api()
+        .until(&app.workload(), "rolled out", rolled_out)
+        .await?;
+    let_the_daemon_in(&app, &app.rollout()).await?;
+    app.until("managed again", |status| status["phase"] == "Healthy")
+        .await?;
+    app.set_image("v4").await?;
+    app.until_paused(2, 1).await?;
+    ensure_unharmed(&app, &traffic).await
+}
+
+pub async fn a_canary_leaves_its_address_with_nothing_running(world: Arc<World>) -> Result<()> {
+    let (mut app, _hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    (app.manifests.service, app.manifests.route) = (Value::Null, Value::Null);
+    let scaler = samples::autoscaler(Kind::Deployment, "web");
+    app.manifests.rollout["spec"]["autoscalerRef"] =
+        json!({"apiVersion": scaler["apiVersion"], "kind": scaler["kind"], "name": "web"});
+    app.apply(&scaler).await?;
+    app.apply_manifests().await?;
+    app.until("initialised", |status| status["phase"] == "Initialized")
+        .await?;
+    let traffic = app.traffic().await?;
+    app.set_image("v2").await?;
+    app.until("waiting", |status| status["phase"] == "WaitingPromotion")
+        .await?;
+
+    world.kill().await?;
+    let done = ensure_done(&app, "--unreleased=undo").await;
+    world.start().await?;
+    done?;
+    app.api().delete(&app.rollout()).await?;
+    app.api().until_gone(&app.rollout()).await?;
+    app.until_pods(&[("v1", 2)]).await?;
+    ensure_share(&traffic, "v1", 100.0).await?;
+    let kinds = [Kind::Deployment, Kind::Service, Kind::HttpRoute];
+    let kinds = kinds.map(|kind| (kind.api_version(), kind.name()));
+    for (version, kind) in kinds
+        .into_iter()
+        .chain([("autoscaling/v2", "HorizontalPodAutoscaler")])
+    {
+        let all = app.api().list(version, kind, &app.namespace).await?;
+        assert_eq!(Vec::from_iter(all.iter().map(name)), ["web"], "{kind}");
+        assert_eq!(
+            column(&all, "/metadata/ownerReferences"),
+            [&Value::Null],
+            "{kind:?}"
+        );
+    }
+    ensure_unharmed(&app, &traffic).await
+}
+
+pub async fn a_release_is_left_as_kruise_resumes_it(world: Arc<World>) -> Result<()> {
+    let app = App::serving(&world, "to-kruise", &[step(20, None), step(40, None)]).await?;
+    let traffic = app.traffic().await?;
+    app.set_image("v2").await?;
+    app.until_paused(1, 1).await?;
+    let before = pods(&app).await?;
+    app.tranche("pause", &[]).await?.ok()?;
+    assert_eq!(outcomes(&app, "--to kruise").await?.0, 1);
+    app.tranche("resume", &[]).await?.ok()?;
+
+    ensure_done(&app, "--to kruise").await?;
+    let status = &app.api().get(&app.rollout()).await?["status"];
+    let steps = &status["canaryStatus"];
+    assert_eq!(status["tranche"], Value::Null);
+    assert_eq!(
+        [&steps["canaryRevision"], &steps["currentStepState"]],
+        ["", "StepPaused"]
+    );
+    assert_eq!(
+        app.api().get(&app.route()).await?["metadata"]["annotations"],
+        Value::Null
+    );
+    assert_eq!(
+        outcomes(&app, "--to kruise").await?.1[0]["outcome"],
+        "skipped"
+    );
+    let shown = ObjectRef::new(
+        "rollouts.kruise.io/v1beta1",
+        "BatchRelease",
+        &app.namespace,
+        "web",
+    );
+    let hashed = json!({"status": {"updateRevision": "6bd5c9f7d8"}});
+    as_a_peer(&app).await?.patch_status(&shown, &hashed).await?;
+    ensure_done(&app, "--to kruise").await?;
+    let status = &app.api().get(&app.rollout()).await?["status"];
+    assert_eq!(status["canaryStatus"]["canaryRevision"], "6bd5c9f7d8");
+
+    // The log has the release as it was left, and must not be gone by.
+    let_the_daemon_in(&app, &app.rollout()).await?;
+    app.until_paused(2, 1).await?;
+    ensure_share(&traffic, "v2", 20.0).await?;
+    assert_eq!(pods(&app).await?, before);
+    app.tranche("abort", &[]).await?.ok()?;
+    app.until_ended(2, false).await?;
+    let (code, refused) = outcomes(&app, "--to kruise").await?;
+    ensure!(
+        code == 1 && text(&refused[0]["message"]).contains("was aborted"),
+        "{refused}"
+    );
+    ensure_unharmed(&app, &traffic).await
+}
+
+pub async fn shared_routes_are_restored_with_their_last_rollout(world: Arc<World>) -> Result<()> {
+    let mut app = App::new(
+        &world,
+        "leaving-shared",
+        &[json!({"replicas": 1, "pause": {}})],
+    )
+    .await?;
+    let own = samples::virtual_service("web");
+    let reference = json!({"apiVersion": own["apiVersion"], "kind": own["kind"], "name": "web"});
+    let shared = json!({
+        "apiVersion": "rollouts.kruise.io/v1alpha1",
+        "kind": "TrafficRouting",
+        "metadata": {"name": "shared"},
+        "spec": {"objectRef": [{"service": "web", "customNetworkRefs": [reference]}], "strategy": {"weight": 10}},
+    });
+    remove(app.strategy(), "trafficRoutings");
+    app.strategy()["trafficRoutingRef"] = json!("shared");
+    let (route, shared) = (app.apply(&own).await?, app.apply(&shared).await?);
+    app.deploy().await?;
+    let traffic = app.traffic().await?;
+    app.set_image("v2").await?;
+    app.until_paused(1, 1).await?;
+    assert_ne!(app.api().get(&route).await?["spec"], own["spec"]);
+
+    ensure_done(&app, "--unreleased=ship").await?;
+    app.until_pods(&[("v2", 5)]).await?;
+    assert_eq!(app.api().get(&route).await?["spec"], own["spec"]);
+    assert_eq!(
+        app.api().get(&shared).await?["metadata"]["finalizers"],
+        Value::Null
+    );
+    ensure_unharmed(&app, &traffic).await
+}
