@@ -9,6 +9,7 @@ use tranche_domain::{Release, Style};
 
 use crate::batch::trouble;
 use crate::driver::Leave;
+use crate::labels;
 use crate::replica_sets;
 
 const STABLE_LABEL: [&str; 3] = ["metadata", "labels", names::STABLE_REVISION_LABEL];
@@ -183,10 +184,14 @@ pub(crate) fn let_go(scene: &Scene, subject: &Subject, leave: Leave) -> Reaction
 pub(crate) fn hand_over(scene: &Scene) -> Reaction<()> {
     for copy in batch_release::copies(scene.view, scene.owner) {
         ensure(departure::unmarking(Kind::Deployment, &copy))?;
+        labels::leave_revisions_to_kruise(scene.view, &copy)?;
     }
     let Some(subject) = Subject::find(scene) else {
         return Ok(());
     };
+    if subject.kind() == Kind::Deployment {
+        labels::leave_revisions_to_kruise(scene.view, &subject.object)?;
+    }
     edit(&subject, "take Tranche's notes off", |edited| {
         departure::unmark(edited);
         strategy::give_back_history(edited);

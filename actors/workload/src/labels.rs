@@ -1,8 +1,8 @@
 //! The labels that tell which release and which batch a pod came with. They are never removed.
 
 use tranche_cluster::role::{Reaction, Scene, ensure};
-use tranche_cluster::workloads::Subject;
-use tranche_cluster::{Kind, Object, Write, json, kruise, names};
+use tranche_cluster::workloads::{Subject, deployment};
+use tranche_cluster::{Kind, Object, View, Write, json, kruise, names};
 
 /// Each batch owns the pods that it added. A vacancy is filled in the latest batch first.
 pub(crate) fn by_batch(scene: &Scene, subject: &Subject, new_pods: &[Object]) -> Reaction<String> {
@@ -46,6 +46,21 @@ pub(crate) fn as_kept(scene: &Scene, pods: &[Object], hash: &str) -> Reaction<()
     release.pod_hash = Some(hash.to_owned());
     let id = kruise::rollout_id(scene.plan, &release);
     (pods.iter()).try_for_each(|pod| set(pod, &[(names::NO_NEED_UPDATE_LABEL, &id)]))
+}
+
+/// Kruise labels no pod whose revision has a name that is not its own, and would wait for that for
+/// ever. It works out one that is missing.
+pub(crate) fn leave_revisions_to_kruise(view: &View, deployment: &Object) -> Reaction<()> {
+    let place = ["metadata", "labels", names::REVISION_HASH_LABEL];
+    let mut sets = deployment::replica_sets(view, deployment);
+    sets.retain(|set| json::at(&set["spec"]["template"], &place).is_null());
+    let mut pods =
+        (sets.iter()).flat_map(|set| view.children(Kind::Pod, set.namespace(), set.uid()));
+    pods.try_for_each(|pod| {
+        ensure(Write::edit_busy(Kind::Pod, &pod, "unlabel", |edited| {
+            json::remove(edited, &place);
+        }))
+    })
 }
 
 fn set(pod: &Object, labels: &[(&str, &str)]) -> Reaction<()> {

@@ -146,6 +146,9 @@ pub async fn a_release_is_left_as_kruise_resumes_it(world: Arc<World>) -> Result
         app.api().get(&app.route()).await?["metadata"]["annotations"],
         Value::Null
     );
+    let all = app.api().list("v1", "Pod", &app.namespace).await?;
+    let named = column(&all, "/metadata/labels/controller-revision-hash");
+    assert_eq!(named, [&Value::Null; 6]);
     assert_eq!(
         outcomes(&app, "--to kruise").await?.1[0]["outcome"],
         "skipped"
