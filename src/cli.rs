@@ -118,7 +118,7 @@ pub enum Command {
     Dashboard(DashboardArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-    /// Verify, back up, restore or recover the event log
+    /// Verify, back up, import or recover the event log
     #[command(subcommand)]
     Store(StoreCommand),
     /// The daemon's way to run one Lua script

@@ -6,7 +6,6 @@ mod commands;
 mod connect;
 mod daemon;
 mod flags;
-mod gates;
 mod https;
 mod output;
 mod paint;

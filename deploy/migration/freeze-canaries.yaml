@@ -25,7 +25,8 @@ spec:
       expression: >-
         object.spec.template.?metadata == oldObject.spec.template.?metadata
         && [[object.spec.template.spec, oldObject.spec.template.spec], [oldObject.spec.template.spec, object.spec.template.spec]]
-        .all(pair, pair[0].all(field, field == 'nodeSelector' || (field in pair[1] && pair[0][field] == pair[1][field])))
+        .all(pair, pair[0].all(field, (field == 'nodeSelector' && object.kind == 'DaemonSet')
+        || (field in pair[1] && pair[0][field] == pair[1][field])))
   validations:
     - expression: "!variables.isTarget || variables.isTakenOver || variables.isSame"
       message: its Canary is being moved between Flagger and Tranche; deploy again in a few minutes

@@ -85,8 +85,7 @@ fn title(kind: Kind, name: &str) -> String {
 
 async fn read(client: &Client, kind: Kind, name: &str) -> Result<Option<Object>> {
     let found = api(client, kind).get_opt(name).await;
-    let lower = kind.to_string().to_lowercase();
-    let found = found.with_context(|| format!("cannot read {lower}/{name}"))?;
+    let found = found.with_context(|| format!("cannot read {}", title(kind, name)))?;
     Ok(found.map(untyped))
 }
 

@@ -9,10 +9,10 @@ use tranche_cluster::Settings;
 use tranche_domain::Policy;
 
 use crate::cli::object_name;
+use crate::flags::feature_gates;
 use crate::flags::{
     ElectionFlags, FlaggerFlags, InstallationFlags, LogFlags, OutboundFlags, RuleFlags, ShareFlags,
 };
-use crate::gates;
 use crate::telemetry::TelemetryFlags;
 
 #[derive(Args)]
@@ -53,7 +53,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "NAME", value_parser = object_name, conflicts_with = "local")]
     pub service: Option<String>,
     /// Kruise's gates, as NAME=true,...: defaults where no ReleasePolicy chooses
-    #[arg(long, value_name = "GATES", default_value = "", hide_default_value = true, value_parser = gates::defaults)]
+    #[arg(long, value_name = "GATES", default_value = "", hide_default_value = true, value_parser = feature_gates::defaults)]
     pub feature_gates: Policy,
     /// The Prometheus for built-in metrics and inline queries, where a Canary or a ReleasePolicy names none
     #[arg(long, value_name = "URL", default_value = "http://prometheus:9090")]

@@ -31,7 +31,7 @@ struct Signs {
     database_answers: OnceLock<AtomicBool>,
     has_stood_by: AtomicBool,
     is_damaged: AtomicBool,
-    rivals: watch::Sender<Vec<String>>,
+    peers: watch::Sender<Vec<String>>,
     fence: Fence,
     actors: ArbiterHandle,
 }
@@ -44,7 +44,7 @@ impl Health {
             database_answers: OnceLock::new(),
             has_stood_by: AtomicBool::new(false),
             is_damaged: AtomicBool::new(false),
-            rivals: watch::Sender::default(),
+            peers: watch::Sender::default(),
             fence,
             actors: Arbiter::current(),
         }))
@@ -75,8 +75,8 @@ impl Health {
     }
 
     /// In words, each.
-    pub fn set_rivals(&self, troubles: Vec<String>) {
-        self.0.rivals.send_replace(troubles);
+    pub fn set_peers(&self, troubles: Vec<String>) {
+        self.0.peers.send_replace(troubles);
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -133,7 +133,7 @@ impl Health {
         let troubles = troubles.map(|(_, what)| what.to_owned());
         let troubles: Vec<_> = troubles
             .chain(blindness())
-            .chain(self.0.rivals.borrow().clone())
+            .chain(self.0.peers.borrow().clone())
             .collect();
         match troubles.is_empty() {
             true => "ok".into(),

@@ -9,9 +9,9 @@ mod health;
 mod lease;
 mod local;
 mod metrics;
+mod other_controllers;
 mod own_admission;
 mod peers;
-mod rivals;
 mod server;
 mod split;
 mod storage;
@@ -29,7 +29,7 @@ use tokio::process::Command;
 use tokio::sync::mpsc::unbounded_channel;
 use tracing::info;
 use tranche_analysis::Instruments;
-use tranche_cluster::{Cache, Kind, Settings, Writer, watch_kinds};
+use tranche_cluster::{Cache, Kind, Settings, Writer, names, watch_kinds};
 use tranche_rollout::{Announcer, Meters, Registry, Services};
 use tranche_store::Log;
 
@@ -50,7 +50,6 @@ use crate::ticket::Signer;
 use crate::tls::{Certificate, Shown};
 use crate::{connect, https, stop, telemetry};
 
-const DEFAULT_NAMESPACE: &str = "tranche-system";
 /// A standby keeps these, of which there are many. It lists the rest once it leads: a checkpoint or
 /// a workload from before the last leader's writes would undo them.
 const KEPT_WARM: [Kind; 3] = [Kind::Pod, Kind::ReplicaSet, Kind::EndpointSlice];
@@ -95,7 +94,7 @@ impl Daemon {
         let (listener, place) = listen(&args, &controller)?;
         let namespace = match &place {
             Place::Service { namespace, .. } => namespace,
-            Place::Local(_) => DEFAULT_NAMESPACE,
+            Place::Local(_) => names::USUAL_NAMESPACE,
         };
         let cache = Cache::lean(args.settings(namespace)?);
         let certificate = Certificate::generate(&place.host(), None)?;
@@ -182,7 +181,7 @@ impl Daemon {
         if let Some(own) = &self.own_admission {
             own.open(cache).await?;
         }
-        rivals::follow(client, cache, health).await;
+        peers::follow(client, cache, health).await;
         health.set_leading(log.clone());
         self.drive(log, meters).await
     }

@@ -7,7 +7,7 @@ use kube::Client;
 use tranche_cluster::command::DaemonAddress;
 use tranche_cluster::{Cache, Fleet};
 
-use super::{RunArgs, local, peers};
+use super::{RunArgs, local, other_controllers};
 use crate::admission::{Admission, Daemons, Place, Sight, Webhooks, by_proxy, conversion};
 use crate::ticket::Signer;
 use crate::tls::{self, Certificate};
@@ -69,7 +69,7 @@ impl OwnAdmission {
             return Ok(());
         }
         let (client, webhooks) = (&self.admission.client, &self.webhooks);
-        peers::refuse_if_installed(client, webhooks, self.takes_over).await?;
+        other_controllers::refuse_if_installed(client, webhooks, self.takes_over).await?;
         local::prove_reachable(client, &webhooks.place, &self.ca_bundle).await
     }
 

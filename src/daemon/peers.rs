@@ -1,135 +1,166 @@
-//! Looks for another rollout controller, by reading alone. Two would fight over the workloads.
+//! Keeps track of whether Kruise Rollouts or Flagger runs. While one does, the daemon leaves alone
+//! whatever it has not taken over from that one.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use futures::TryStreamExt;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{DynamicObject, ListParams};
-use kube::{Api, Client, ResourceExt};
-use serde_json::{Value, json};
-use tranche_cluster::command::DaemonAddress;
-use tranche_cluster::json::items;
-use tranche_cluster::{Fleet, Kind, list_in_pages, names, peers};
+use futures::StreamExt;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
+use kube::api::{DynamicObject, PostParams};
+use kube::runtime::watcher::{Error, watch_object};
+use kube::{Api, Client};
+use tokio::sync::{oneshot, watch};
+use tracing::{info, warn};
+use tranche_cluster::peers::{self, KRUISES_WEBHOOKS};
+use tranche_cluster::{Backoff, Cache, Object};
+use tranche_domain::Peer;
 
-use crate::admission::{Webhooks, webhooks};
-use crate::connect;
+use super::health::Health;
+use crate::admission::webhooks;
 
-const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
+const ASK_FOR_THE_RIGHT_EVERY: Duration = Duration::from_secs(600);
 
-/// With `takes_over`, what a stopped Kruise or Flagger has left does not count.
-pub async fn refuse_if_installed(client: &Client, ours: &Webhooks, takes_over: bool) -> Result<()> {
-    let search = async {
-        let mut found = by_webhooks(client, ours, takes_over).await?;
-        if found.is_none() {
-            found = by_deployments(client, &ours.fleet, takes_over).await?;
-        }
-        if found.is_none() && !takes_over {
-            found = by_crds(client, &ours.fleet).await?;
-        }
-        anyhow::Ok(found)
+struct Lookout {
+    client: Client,
+    cache: Cache,
+    health: Health,
+    has_webhooks: watch::Receiver<Option<bool>>,
+    /// By a Deployment's UID and generation.
+    may_act: HashMap<(String, i64), bool>,
+}
+
+/// Returns once the cache knows. It must hold the Deployments by then.
+pub async fn follow(client: &Client, cache: &Cache, health: &Health) {
+    let (tell, has_webhooks) = watch::channel(Some(false));
+    if !cache.settings().fleet.without_kruise {
+        tell.send_replace(None);
+        actix::spawn(follow_webhooks(client.clone(), tell));
+    }
+    let lookout = Lookout {
+        client: client.clone(),
+        cache: cache.clone(),
+        health: health.clone(),
+        has_webhooks,
+        may_act: HashMap::new(),
     };
-    let way_in = match takes_over {
-        true => "stop it first",
-        false => "check the context, or see --take-over",
-    };
-    match search
-        .await
-        .context("cannot look for other rollout controllers")?
-    {
-        Some(found) => bail!(
-            "another rollout controller is installed in this cluster: {found}. \
-             Nothing was changed; {way_in}"
-        ),
-        None => Ok(()),
+    let (knows, known) = oneshot::channel();
+    actix::spawn(lookout.keep_watch(knows));
+    known.await.ok();
+}
+
+/// Without the right to see them, it goes by the Deployments alone.
+async fn follow_webhooks(client: Client, tell: watch::Sender<Option<bool>>) {
+    let api = Api::<DynamicObject>::all_with(client, &webhooks::mutating());
+    let mut versions = pin!(watch_object(api, KRUISES_WEBHOOKS));
+    let mut backoff = Backoff::default();
+    while let Some(version) = versions.next().await {
+        match version {
+            Ok(found) => {
+                backoff.reset();
+                tell.send_replace(Some(found.is_some()));
+            }
+            Err(error) => {
+                warn!(%error, "cannot watch for Kruise's webhooks");
+                tell.send_modify(|exists| *exists = exists.or(Some(false)));
+                let delay = match error {
+                    Error::InitialListFailed(kube::Error::Api(status)) if status.code == 403 => {
+                        ASK_FOR_THE_RIGHT_EVERY
+                    }
+                    _ => backoff.next_delay(),
+                };
+                tokio::time::sleep(delay).await;
+            }
+        }
     }
 }
 
-async fn by_webhooks(client: &Client, ours: &Webhooks, takes_over: bool) -> Result<Option<String>> {
-    let minds_kruise = ours.fleet.has(Kind::Rollout) && !takes_over;
-    for resource in [webhooks::mutating(), webhooks::validating()] {
-        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
-        for configuration in api.list(&ListParams::default()).await? {
-            let name = configuration.name_any();
-            let local = configuration.annotations().get(webhooks::LOCAL_DAEMON);
-            let controller = match local {
-                _ if name.starts_with("kruise-rollout-") && minds_kruise => "Kruise Rollouts",
-                _ if !is_tranches(&configuration) && name != ours.name => continue,
-                None => "Tranche, in the cluster",
-                Some(address) if answers(address).await => "Tranche, running with --local",
-                Some(_) => continue,
-            };
-            return Ok(Some(format!("{controller} ({} {name})", resource.kind)));
+impl Lookout {
+    async fn keep_watch(mut self, knows: oneshot::Sender<()>) {
+        self.has_webhooks.wait_for(Option::is_some).await.ok();
+        let (mut reader, mut knows, mut last) = (self.cache.reader(), Some(knows), Vec::new());
+        loop {
+            let fleet = &self.cache.settings().fleet;
+            let served = Peer::ALL
+                .into_iter()
+                .filter(|it| fleet.has(peers::kind_of(*it)));
+            let view = reader.view();
+            let running = Vec::from_iter(served.map(|peer| (peer, peers::running(&view, peer))));
+            if !reader.saw_only_a_part() {
+                let signs = self.judge(running).await;
+                if signs != last {
+                    self.report(&signs);
+                    last = signs;
+                }
+                knows.take().map(|knows| knows.send(()));
+            }
+            tokio::select! {
+                () = reader.changed() => {}
+                Ok(()) = self.has_webhooks.changed() => {}
+            }
         }
     }
-    Ok(None)
-}
 
-fn is_tranches(configuration: &DynamicObject) -> bool {
-    let mut hooks = items(&configuration.data["webhooks"]).iter();
-    hooks.any(|hook| hook["name"] == "hold-workload.tranche.dev")
-}
-
-/// Whether the local daemon that registered this address still runs. Only it has that authority.
-async fn answers(address: &str) -> bool {
-    let greet = async {
-        let address: DaemonAddress = serde_json::from_str(address).ok()?;
-        let daemon = connect::to_local_daemon(&address.url?, &address.ca?).ok()?;
-        let request = http::Request::get("/healthz").body(Vec::new()).ok()?;
-        daemon.request_text(request).await.ok()
-    };
-    matches!(
-        tokio::time::timeout(GREETING_TIMEOUT, greet).await,
-        Ok(Some(_))
-    )
-}
-
-async fn by_deployments(
-    client: &Client,
-    fleet: &Fleet,
-    takes_over: bool,
-) -> Result<Option<String>> {
-    let api = Api::<DynamicObject>::all_with(client.clone(), &Kind::Deployment.resource());
-    let mut deployments = pin!(list_in_pages(&api, ListParams::default()));
-    while let Some(deployment) = deployments.try_next().await? {
-        let object = json!(deployment);
-        let counts = !takes_over || peers::is_scaled_up(&object);
-        if let Some(controller) = controller_in(&object, fleet).filter(|_| counts) {
-            let namespace = deployment.namespace().unwrap_or_default();
-            let name = deployment.name_any();
-            return Ok(Some(format!(
-                "{controller} (Deployment {namespace}/{name})"
-            )));
+    async fn judge(&mut self, running: Vec<(Peer, Vec<Object>)>) -> Vec<(Peer, String)> {
+        let (mut signs, known) = (Vec::new(), std::mem::take(&mut self.may_act));
+        for (peer, deployments) in running {
+            for found in deployments {
+                let key = (found.uid().to_owned(), found.generation());
+                let may_act = match known.get(&key) {
+                    Some(may_act) => *may_act,
+                    None => self.may_act(peer, &found).await,
+                };
+                self.may_act.insert(key, may_act);
+                let sign = format!("Deployment {}/{}", found.namespace(), found.name());
+                signs.extend(may_act.then_some((peer, sign)));
+            }
         }
+        if *self.has_webhooks.borrow_and_update() == Some(true) {
+            signs.push((Peer::Kruise, format!("its webhooks, {KRUISES_WEBHOOKS}")));
+        }
+        signs
     }
-    Ok(None)
-}
 
-fn controller_in(deployment: &Value, fleet: &Fleet) -> Option<String> {
-    let peer = peers::run_by(deployment).filter(|(peer, _)| fleet.has(peers::kind_of(*peer)));
-    let mut containers = items(&deployment["spec"]["template"]["spec"]["containers"]).iter();
-    let is_argo = containers.any(|it| peers::image_name(it) == Some("argo-rollouts"));
-    (peer.map(|(peer, _)| peer.to_string())).or(is_argo.then(|| "Argo Rollouts".into()))
-}
-
-/// Applying our CRD over somebody else's would change how their objects are stored.
-async fn by_crds(client: &Client, fleet: &Fleet) -> Result<Option<String>> {
-    let api = Api::<CustomResourceDefinition>::all(client.clone());
-    for ours in fleet.crds() {
-        let name = ours.name_any();
-        let Some(found) = api.get_metadata_opt(&name).await? else {
-            continue;
+    /// Anybody can name an image, and must not stop the daemon by that. In doubt it is the peer.
+    async fn may_act(&self, peer: Peer, deployment: &Object) -> bool {
+        let account = deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str();
+        let (namespace, resource) = (deployment.namespace(), peers::kind_of(peer).resource());
+        let account = account.unwrap_or("default");
+        let review = SubjectAccessReview {
+            spec: SubjectAccessReviewSpec {
+                user: Some(format!("system:serviceaccount:{namespace}:{account}")),
+                resource_attributes: Some(ResourceAttributes {
+                    verb: Some("update".into()),
+                    group: Some(resource.group),
+                    resource: Some(resource.plural),
+                    subresource: Some("status".into()),
+                    ..Default::default()
+                }),
+                ..Default::default()
+            },
+            ..Default::default()
         };
-        let marks =
-            [names::MANAGED_BY_LABEL, names::PART_OF_LABEL].map(|key| found.labels().get(key));
-        if !marks
-            .into_iter()
-            .flatten()
-            .any(|mark| mark == names::USUAL_NAME)
-        {
-            return Ok(Some(format!("the CRD {name} is not Tranche's")));
+        let api = Api::all(self.client.clone());
+        let answer = api.create(&PostParams::default(), &review).await;
+        answer.map_or(true, |it| it.status.is_none_or(|status| status.allowed))
+    }
+
+    fn report(&self, signs: &[(Peer, String)]) {
+        let told = |(peer, sign): &(Peer, String)| {
+            let kind = peers::kind_of(*peer);
+            format!("{peer} is running ({sign}), so no {kind} is taken over")
+        };
+        let troubles = Vec::from_iter(signs.iter().map(told));
+        troubles.iter().for_each(|trouble| warn!("{trouble}"));
+        self.health.set_peers(troubles);
+        for peer in Peer::ALL {
+            let is_running = signs.iter().any(|(of, _)| *of == peer);
+            if self.cache.is_peer_running(peer) && !is_running {
+                info!("{peer} has stopped");
+            }
+            self.cache.set_peer_running(peer, is_running);
         }
     }
-    Ok(None)
 }

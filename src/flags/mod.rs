@@ -1,6 +1,7 @@
 //! The groups of flags that the daemon has, some of which admission and `lint` share.
 
 mod election;
+pub mod feature_gates;
 mod flagger;
 mod installation;
 mod log;

@@ -6,7 +6,7 @@ use tranche_cluster::flagger::Provider;
 use tranche_domain::Weight;
 
 #[derive(Args)]
-#[command(next_help_heading = "Options to give run, admit, lint and plan alike")]
+#[command(next_help_heading = "Options to give run, admit, lint, plan and preflight alike")]
 pub struct RuleFlags {
     /// The largest percentage of pods that a partition step with traffic may replace
     #[arg(long, value_name = "PERCENT", default_value = "50", value_parser = percent)]

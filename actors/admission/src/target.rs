@@ -67,9 +67,7 @@ pub(crate) fn admit(request: &Request, view: &View) -> Option<Admitted> {
 /// Taking `replicas` out of a manifest resets it to 1, which must not shrink the primary.
 fn is_size_written(workload: &Object) -> bool {
     let metadata = &workload["metadata"];
-    let applied = json::embedded(
-        &metadata["annotations"]["kubectl.kubernetes.io/last-applied-configuration"],
-    );
+    let applied = json::embedded(&metadata["annotations"][names::LAST_APPLIED]);
     let has_applied_it = |entry: &Value| {
         entry["operation"] == "Apply" && entry["fieldsV1"]["f:spec"]["f:replicas"].is_object()
     };

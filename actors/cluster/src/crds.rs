@@ -74,7 +74,7 @@ fn also_serving(
 /// Through the Service of the manifests. Admission adds its authority, and its real place.
 fn conversion() -> CustomResourceConversion {
     let service = ServiceReference {
-        namespace: "tranche-system".into(),
+        namespace: crate::names::USUAL_NAMESPACE.into(),
         name: "tranche-admission".into(),
         path: Some(CONVERSION_PATH.into()),
         port: Some(443),

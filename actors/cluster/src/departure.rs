@@ -6,6 +6,9 @@ use tranche_domain::{OnDeletion, Peer, Plan};
 use crate::json::{self, entries, items};
 use crate::{Kind, Object, Write, names};
 
+/// What such a write is called.
+pub const UNMARK: &str = "take Tranche's notes off";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Departure {
     /// Its workload goes back to its user, as if it were deleted under a policy that chooses this.
@@ -72,5 +75,5 @@ pub fn unmark(object: &mut Value) {
 }
 
 pub fn unmarking(kind: Kind, object: &Object) -> Option<Write> {
-    Write::edit(kind, object, "take Tranche's notes off", unmark)
+    Write::edit(kind, object, UNMARK, unmark)
 }

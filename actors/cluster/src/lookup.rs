@@ -85,7 +85,7 @@ impl Lookup {
         self
     }
 
-    /// Nothing replies to its questions, but for those about kinds if it is thorough.
+    /// If it is thorough, it replies to questions about kinds and namespaces. It runs no script.
     pub async fn look<T>(&mut self, look: impl Fn(&View) -> T) -> Result<T, LookupError> {
         loop {
             let (seen, reads) = self.cache.reader().noting_reads(&look);
@@ -131,7 +131,7 @@ impl Lookup {
         self.labels.is_empty() && self.fetched.contains(&all)
     }
 
-    /// Whether there was a question about a kind.
+    /// Whether it replied to any.
     async fn reply(&self) -> bool {
         let mut has_replied = false;
         let questions = self.cache.reader().view().new_questions();

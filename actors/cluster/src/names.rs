@@ -57,6 +57,7 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 
 /// The name of an installation, and of its first daemon, unless they are given another.
 pub const USUAL_NAME: &str = "tranche";
+pub const USUAL_NAMESPACE: &str = "tranche-system";
 /// On an `AccessTicket`: the daemon that it is for, unless that has the usual name.
 pub const DAEMON_LABEL: &str = "tranche.dev/daemon";
 

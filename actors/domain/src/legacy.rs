@@ -58,6 +58,8 @@ pub enum Reached {
     /// They have been, and the traffic has returned.
     CleanUp,
     Rollback,
+    /// It has failed its checks, and still has its traffic.
+    Failing,
     Failure,
     /// The new pods have all the traffic, since the stable side could not be updated.
     FailedPromotion,
@@ -81,6 +83,23 @@ impl fmt::Display for Peer {
             Peer::Kruise => "Kruise Rollouts",
             Peer::Flagger => "Flagger",
         })
+    }
+}
+
+const UNRECORDED: &str = "flagger-";
+
+impl Stable {
+    /// What Flagger's primary ran before it was updated. Nothing has kept that template.
+    pub fn unrecorded(flaggers_hash: &str) -> Stable {
+        let name = format!("{UNRECORDED}{flaggers_hash}");
+        Stable {
+            revision: Revision(name.clone()),
+            pod_hash: name,
+        }
+    }
+
+    pub(crate) fn is_unrecorded(&self) -> bool {
+        self.revision.0.starts_with(UNRECORDED)
     }
 }
 
@@ -110,7 +129,7 @@ impl fmt::Display for Reached {
             Reached::Promotion | Reached::Replacement | Reached::CleanUp => {
                 f.write_str("being promoted")
             }
-            Reached::Rollback => f.write_str("being rolled back"),
+            Reached::Rollback | Reached::Failing => f.write_str("being rolled back"),
             Reached::Failure => f.write_str("failed"),
             Reached::FailedPromotion => f.write_str("failed in its promotion"),
         }

@@ -58,6 +58,8 @@ pub enum Pods {
     Restored,
     Dismantled,
     CaughtUp,
+    /// A peer's workloads have our marks, and nothing else is done.
+    Inherited,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,9 +109,16 @@ pub fn wanted(state: &State) -> Option<Wanted> {
     let routes_concern_us = progress.routes.value != Routes::default()
         || progress.stage.awaits() == Some(Worker::Routing);
     let acts = !state.is_suspended();
+    // Admission goes by those marks, so even a suspended Canary gets them.
+    let is_unmarked = progress.pods.open && state.taken_over_at == Some(progress.pods.seq);
+    let marks = is_unmarked.then_some(Wish {
+        seq: progress.pods.seq,
+        value: Pods::Inherited,
+        open: true,
+    });
     Some(Wanted {
         release: progress.release.clone(),
-        pods: pods.filter(|_| acts),
+        pods: if acts { pods } else { marks },
         routes: (routes_concern_us && acts).then(|| progress.routes.clone()),
         gate: (state.gate().filter(|_| acts).cloned())
             .map(|check| Wish::at(progress.stage_seq, check)),

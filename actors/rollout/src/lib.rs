@@ -80,10 +80,10 @@ impl Services {
     }
 
     fn drives(&self, kind: Kind, object: &Object) -> bool {
-        let is_a_rivals =
-            self.cache.has_rival(peers::of_kind(kind)) && !peers::has_our_status(object);
+        let is_a_peers =
+            self.cache.is_peer_running(peers::of_kind(kind)) && !peers::has_our_status(object);
         self.cache.settings().fleet.drives(object)
             && !self.cache.is_forbidden(object.namespace())
-            && !is_a_rivals
+            && !is_a_peers
     }
 }

@@ -8,8 +8,8 @@ use tranche_domain::{Route, Router};
 use crate::Site;
 use crate::custom::Target;
 use crate::generated::{self, Generated};
-use crate::istio;
 use crate::provider::Obstacle;
+use crate::{ingress, istio};
 
 pub fn hand_over(scene: &Scene) -> Reaction<()> {
     Site::of(scene).map_or(Ok(()), |site| site.hand_over())
@@ -27,7 +27,7 @@ impl Site<'_> {
             let (kind, name) = route.kind_and_name();
             match route {
                 Route::HttpRoute { .. } => self.unmark(Ok(Kind::HttpRoute), name),
-                Route::Ingress { .. } => self.unmark(Ok(Kind::Ingress), &format!("{name}-canary")),
+                Route::Ingress { .. } => self.unmark(Ok(Kind::Ingress), &ingress::canary_of(name)),
                 Route::VirtualService { version, .. } | Route::DestinationRule { version, .. } => {
                     self.unmark(istio::target(kind, version, name).kind(self), name)
                 }
@@ -49,7 +49,7 @@ impl Site<'_> {
             Ok(kind) => self.get(kind, name).map(|found| (kind, found)),
         };
         ensure(found.and_then(|(kind, found)| {
-            Write::edit(kind, &found, "take Tranche's notes off", |edited| {
+            Write::edit(kind, &found, departure::UNMARK, |edited| {
                 departure::unmark(edited);
                 for note in [names::ORIGINAL_WEIGHTS, names::ADDED_RULES, names::APPLIED] {
                     let key = format!("{note}{}", self.routing.stable_service);

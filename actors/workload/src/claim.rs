@@ -192,7 +192,7 @@ pub(crate) fn hand_over(scene: &Scene) -> Reaction<()> {
     if subject.kind() == Kind::Deployment {
         labels::leave_revisions_to_kruise(scene.view, &subject.object)?;
     }
-    edit(&subject, "take Tranche's notes off", |edited| {
+    edit(&subject, departure::UNMARK, |edited| {
         departure::unmark(edited);
         strategy::give_back_history(edited);
     })?;

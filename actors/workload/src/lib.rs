@@ -48,6 +48,9 @@ impl Role for Workloads {
         }
         let driver = driver(scene.plan).map_err(|problem| Unfinished::Failed(problem.message))?;
         driver.inherit(scene)?;
+        if *wish == Pods::Inherited {
+            return Ok(facts);
+        }
         replica_sets::prepare_to_wake(scene)?;
         match *wish {
             Pods::Established => driver.establish(scene)?,
@@ -67,7 +70,7 @@ impl Role for Workloads {
             Pods::Finalized => driver.finalize(scene, leave(scene.release()?))?,
             Pods::Restored => driver.restore(scene)?,
             Pods::Dismantled => driver.dismantle(scene)?,
-            Pods::CaughtUp => {}
+            Pods::CaughtUp | Pods::Inherited => {}
         }
         Ok(facts)
     }

@@ -140,6 +140,13 @@ impl Peers {
         {
             *value = json!("...");
         }
+        let server = shown.pointer_mut("/releases/metricsServer");
+        if let Some(Value::String(url)) = server
+            && let Some((scheme, rest)) = url.split_once("://")
+            && let Some((_, host)) = rest.rsplit_once('@')
+        {
+            *url = format!("{scheme}://...@{host}");
+        }
         shown
     }
 }

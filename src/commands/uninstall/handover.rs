@@ -9,7 +9,7 @@ use tranche_cluster::flagger::target;
 use tranche_cluster::json::{self, items};
 use tranche_cluster::kruise::{batch_release, shared};
 use tranche_cluster::role::{Reaction, ensure};
-use tranche_cluster::workloads::{self, Subject};
+use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, Owner, View, Write, apis, departure, names, peers};
 use tranche_domain::Revision;
 use tranche_rollout::Survey;
@@ -43,7 +43,7 @@ pub(super) fn begin(view: &View, owner: &Owner, now: Timestamp) -> Reaction<()> 
     ensure(Write::edit(
         owner.kind,
         object,
-        "take Tranche's notes off",
+        departure::UNMARK,
         |edited| {
             departure::unmark(edited);
             json::set(edited, &UNRELEASED, json!(unreleased));
@@ -114,7 +114,10 @@ fn for_flagger<'a>(
         &survey.state,
         survey.sighting.as_ref().map(|it| &it.workload),
     );
-    let is_held = state.progress.set_up && seen.is_some_and(|it| it.held);
+    // The primary has lost its marks by now, so status says better what is stable.
+    let stable = &survey.object["status"]["lastPromotedSpec"];
+    let is_held =
+        state.progress.set_up && seen.is_some_and(|it| it.held && *stable != it.revision.0);
     let ended = state
         .progress
         .release
@@ -197,7 +200,7 @@ pub(super) fn complete(
     ensure(Write::edit(
         owner.kind,
         &object,
-        "take Tranche's notes off",
+        departure::UNMARK,
         |edited| {
             departure::unmark(edited);
             if !is_installed {
@@ -241,24 +244,4 @@ fn completed_status(view: &View, survey: &Survey, now: Timestamp) -> Result<Opti
         if is_unchanged { theirs } else { ours },
     );
     Ok(Some(status))
-}
-
-/// After a hand-back: takes off what a Rollout that is disabled leaves, so that no webhook is called.
-pub(super) fn tidy(view: &View, owner: &Owner) -> Reaction<()> {
-    let rollout = view.get(owner.kind, &owner.namespace, &owner.name);
-    let Some((kind, workload)) =
-        rollout.and_then(|found| apis::workload_of(view, owner.kind, &found))
-    else {
-        return Ok(());
-    };
-    let manager = workloads::manager_of(view, kind, workload.namespace(), workload.name());
-    if manager.is_some_and(|(_, first)| first.uid() != owner.uid) {
-        return Ok(());
-    }
-    ensure(Write::edit(kind, &workload, "unlabel", |edited| {
-        for label in [names::WORKLOAD_TYPE_LABEL, names::STABLE_REVISION_LABEL] {
-            json::remove(edited, &["metadata", "labels", label]);
-        }
-    }))?;
-    ensure(Write::disown(kind, &workload))
 }

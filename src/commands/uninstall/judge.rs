@@ -14,6 +14,7 @@ pub(super) struct Wishes {
     pub(super) to: Option<Peer>,
     pub(super) unreleased: Unreleased,
     pub(super) is_installed: bool,
+    pub(super) running: Vec<Peer>,
 }
 
 /// Each in words.
@@ -53,8 +54,14 @@ impl Wishes {
             return Some(handover::completion(view, &survey, self.is_installed));
         }
         if peers::has_peers_status(owner.kind, &object) {
-            let why = format!("{peer} has it");
-            return Some(Course::Stay { why });
+            return Some(match self.to.is_some() || self.running.contains(&peer) {
+                true => Course::Stay { why: format!("{peer} has it") },
+                // Deleting the CRDs would take a primary that still serves.
+                false => Course::Refuse {
+                    why: format!("it is as {peer} has left it, and no {peer} runs"),
+                    advice: "let Tranche take it over first (see `tranche preflight`), or leave it out with -l".into(),
+                },
+            });
         }
         let verdict = readable(&survey).and_then(|()| match self.to {
             Some(peer) => self.over(view, &survey, peer),
@@ -175,9 +182,19 @@ impl Wishes {
         };
         let scene = survey.scene(view);
         let target = scene.as_ref().and_then(Subject::find);
-        let has_gates =
-            (state.plan.iter()).any(|it| it.policy.name.is_some() && it.policy.analysis.is_some());
+        let checkpoint = status::checkpoint(&survey.object).ok().flatten();
+        let began_with = checkpoint.iter().flat_map(|it| &it.policy);
+        let mut policies = began_with.chain(state.plan.iter().map(|it| &it.policy));
+        let has_gates = policies.any(|it| it.name.is_some() && it.analysis.is_some());
         match (release.ending, release.ended_at.is_some(), peer) {
+            (Some(Ending::Aborted | Ending::Failed), true, Peer::Flagger)
+                if state.is_suspended() =>
+            {
+                refuse(
+                    "it has failed and is suspended, so Flagger would take the next template for the promoted one",
+                    "resume it; its failed revision stays unreleased",
+                )
+            }
             (Some(Ending::Aborted | Ending::Failed), true, Peer::Flagger) => over(
                 "its failed revision stays unreleased; Flagger says Initialized until you run this again",
             ),

@@ -3,11 +3,11 @@
 //! Everything is judged before anything is changed. A label then takes each rollout from the
 //! daemon, so it does not matter whether one runs.
 
-mod engine;
+mod clients;
+mod hand_back;
 mod handover;
 mod judge;
 mod report;
-mod rights;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -28,10 +28,10 @@ use tranche_cluster::{
 };
 use tranche_domain::Peer;
 
+use self::clients::Clients;
 use self::judge::{Course, Wishes};
 use self::report::{Entry, Outcome, Report};
-use self::rights::Rights;
-use super::all_of;
+use super::{all_of, refusal};
 use crate::cli::{Global, duration, object_name};
 use crate::output::explain;
 
@@ -56,6 +56,9 @@ pub struct UninstallArgs {
     /// The installation whose admission is to let the changes pass
     #[arg(long, value_name = "NAME", default_value = names::USUAL_NAME, value_parser = object_name)]
     instance: String,
+    /// The daemon's own flag of that name, if it has one
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    script_namespace: Option<String>,
     /// How long to wait for pods and routes
     #[arg(long, default_value = "10m", value_parser = duration)]
     timeout: Duration,
@@ -85,9 +88,10 @@ struct Group {
 }
 
 struct Run {
-    rights: Rights,
+    clients: Clients,
     wishes: Wishes,
     groups: Vec<Group>,
+    script_namespaces: Vec<String>,
     deadline: Instant,
 }
 
@@ -96,16 +100,21 @@ pub async fn uninstall(global: &Global, args: UninstallArgs) -> Result<ExitCode>
         PeerName::Kruise => Peer::Kruise,
         PeerName::Flagger => Peer::Flagger,
     });
-    let rights = Rights::find(global, &args.instance).await?;
+    let clients = Clients::find(global, &args.instance).await?;
     let run = Run {
-        groups: select(&rights.reading, global, &args, to).await?,
+        groups: select(&clients.reading, global, &args, to).await?,
         wishes: Wishes {
             to,
             unreleased: args.unreleased,
-            is_installed: rights.is_installed,
+            is_installed: clients.is_installed,
+            running: running_peers(&clients.reading).await?,
+        },
+        script_namespaces: match &args.script_namespace {
+            Some(chosen) => vec![chosen.clone()],
+            None => vec![clients.namespace.clone(), names::KRUISE_NAMESPACE.into()],
         },
         deadline: Instant::now() + args.timeout,
-        rights,
+        clients,
     };
     let mut entries = run.judge().await?;
     let is_refused = |entries: &[Entry]| entries.iter().any(|it| it.outcome == Outcome::Refused);
@@ -130,6 +139,19 @@ pub async fn uninstall(global: &Global, args: UninstallArgs) -> Result<ExitCode>
     };
     report.print(global.output)?;
     Ok(ExitCode::from(u8::from(!report.is_success())))
+}
+
+/// None for whoever may not look.
+async fn running_peers(client: &Client) -> Result<Vec<Peer>> {
+    let resource = Kind::Deployment.resource();
+    let mut all = match all_of(client, &resource, true, ListParams::default()).await {
+        Err(error) if refusal(&error).is_some() => Vec::new(),
+        listed => listed?,
+    };
+    all.retain(|it| peers::is_scaled_up(it));
+    Ok(Vec::from_iter(
+        all.iter().filter_map(|it| Some(peers::run_by(it)?.0)),
+    ))
 }
 
 /// A `TrafficRouting` goes with the last Rollout that names it.
@@ -170,7 +192,12 @@ async fn select(
         let users = Vec::from_iter(rollouts.iter().filter(names_it));
         let is_meant = matching.iter().any(|it| it.uid() == shared.uid())
             || users.iter().any(|it| is_chosen(it));
+        let is_kruises = to.is_none()
+            && users
+                .iter()
+                .any(|it| peers::has_peers_status(Kind::Rollout, it));
         if is_meant
+            && !is_kruises
             && users
                 .iter()
                 .all(|it| is_chosen(it) || Departure::of(it).is_some())
@@ -254,7 +281,7 @@ impl Run {
             .await
         });
         let done = each.await.into_iter().try_for_each(|(_, done)| done);
-        done.context(self.rights.advice())
+        done.context(self.clients.advice())
     }
 
     async fn carry_out(&self, entries: &mut [Entry]) -> Result<()> {
@@ -262,7 +289,13 @@ impl Run {
             .iter()
             .filter(|it| it.goes_back())
             .map(|it| it.owner.clone());
-        let stuck = engine::hand_back(&self.rights, going_back.collect(), self.deadline).await?;
+        let stuck = hand_back::run(
+            &self.clients,
+            going_back.collect(),
+            &self.script_namespaces,
+            self.deadline,
+        )
+        .await?;
         let each = self.for_each(async |lookup, owner| {
             if let Some(why) = stuck.get(&owner.uid) {
                 bail!("{why}");
@@ -275,13 +308,13 @@ impl Run {
                 Course::Leave {
                     departure: Departure::Back(_),
                     ..
-                } => handover::tidy(view, owner),
+                } => hand_back::tidy(view, owner),
                 Course::Leave {
                     departure: Departure::To(_),
                     ..
                 } => handover::begin(view, owner, now),
                 Course::Complete { .. } => {
-                    handover::complete(view, owner, now, self.rights.is_installed)
+                    handover::complete(view, owner, now, self.clients.is_installed)
                 }
                 Course::Stay { .. } | Course::Refuse { .. } => Ok(()),
             };
@@ -306,11 +339,11 @@ impl Run {
                 return Vec::new();
             };
             let lookup = Lookup::new(
-                self.rights.reading.clone(),
+                self.clients.reading.clone(),
                 group.settings.clone(),
                 &group.namespace,
             );
-            let mut lookup = lookup.thorough().writing_by(self.rights.writing.clone());
+            let mut lookup = lookup.thorough().writing_by(self.clients.writing.clone());
             for owner in &group.owners {
                 all.push((owner, act(&mut lookup, owner).await));
             }

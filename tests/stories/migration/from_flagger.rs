@@ -197,6 +197,39 @@ pub async fn a_failed_revision_stays_back_there_and_back_again(world: Arc<World>
     ensure_unharmed(&app, &traffic).await
 }
 
+/// Its primary has been scaled by itself.
+pub async fn a_suspended_run_is_guarded_and_its_primary_left_alone(
+    world: Arc<World>,
+) -> Result<()> {
+    let (mut app, _hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    app.manifests.rollout["spec"]["suspend"] = json!(true);
+    let canary = initialize(&app, &app.manifests.rollout, 3).await?;
+    app.set_image("v2").await?;
+    app.api()
+        .patch(&app.workload(), &json!({"spec": {"replicas": 1}}))
+        .await?;
+    app.until_pods(&[("v1", 3), ("v2", 1)]).await?;
+    route(&app, 30).await?;
+    report(&app, &canary, "Progressing", 30).await?;
+    let (traffic, before) = (app.traffic().await?, pods(&app).await?);
+    let_the_daemon_in(&app, &canary).await?;
+    until_taken_over(&app).await?;
+
+    app.set_image("v3").await?;
+    assert_eq!(
+        app.api().get(&app.workload()).await?["spec"]["paused"],
+        true
+    );
+    assert_eq!(pods(&app).await?, before);
+    app.set_image("v2").await?;
+    app.api()
+        .patch(&canary, &json!({"spec": {"suspend": false}}))
+        .await?;
+    until_phase(&app, "WaitingPromotion").await?;
+    assert_eq!(primary(&app).await?["spec"]["replicas"], 3);
+    ensure_unharmed(&app, &traffic).await
+}
+
 pub async fn a_refused_canary_keeps_flaggers_status(world: Arc<World>) -> Result<()> {
     let (app, _hooks) = flagger::shop(&world, "linkerd").await?;
     let canary = initialize(&app, &app.manifests.rollout, 1).await?;
@@ -211,6 +244,12 @@ pub async fn a_refused_canary_keeps_flaggers_status(world: Arc<World>) -> Result
     assert_eq!(
         (&after["status"], &after["metadata"]["finalizers"]),
         (&before["status"], &Value::Null)
+    );
+
+    let refusal = in_namespace(&app, "uninstall").await?;
+    ensure!(
+        refusal.code == 1 && refusal.stdout.contains("no Flagger runs"),
+        "{refusal:?}"
     );
 
     let mended = json!({"spec": {"provider": "kubernetes"}});

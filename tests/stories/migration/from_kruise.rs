@@ -67,6 +67,8 @@ impl Kruise<'_> {
         let mut copy = samples::deployment("web", 2);
         copy["spec"]["template"] =
             self.api.get(&self.app.workload()).await?["spec"]["template"].take();
+        // Its copy can differ, since it drops the fields that are newer than it.
+        copy["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(29);
         copy["metadata"] = json!({
             "name": "web-x7k2p",
             "labels": {"rollouts.kruise.io/canary-deployment": "web"},

@@ -32,6 +32,7 @@ pub fn stories() -> Vec<Story<World>> {
         story!(migration::from_kruise::a_virtual_service_gets_back_what_kruise_saved).ignored(),
         story!(migration::from_flagger::a_run_goes_on_from_its_weight_and_keeps_the_primary),
         story!(migration::from_flagger::a_failed_revision_stays_back_there_and_back_again),
+        story!(migration::from_flagger::a_suspended_run_is_guarded_and_its_primary_left_alone),
         story!(migration::from_flagger::a_refused_canary_keeps_flaggers_status),
         story!(migration::fleet::fifty_settled_workloads_start_no_release_and_restart_no_pod)
             .exclusive(),

@@ -178,18 +178,18 @@ impl Cache {
         self.lock().forbidden.contains_key(namespace)
     }
 
-    pub fn set_rival(&self, peer: Peer, is_running: bool) {
+    pub fn set_peer_running(&self, peer: Peer, is_running: bool) {
         let mut shelves = self.lock();
         if is_running {
-            shelves.rivals.insert(peer);
-        } else if shelves.rivals.remove(&peer) {
+            shelves.running_peers.insert(peer);
+        } else if shelves.running_peers.remove(&peer) {
             shelves.rejoin(None);
         }
     }
 
     /// Whether that peer is running.
-    pub fn has_rival(&self, peer: Peer) -> bool {
-        self.lock().rivals.contains(&peer)
+    pub fn is_peer_running(&self, peer: Peer) -> bool {
+        self.lock().running_peers.contains(&peer)
     }
 
     pub(crate) fn serve(&self, kind: Kind, resource: &ApiResource) {

@@ -37,7 +37,7 @@ pub(super) struct Shelves {
     /// By namespace, the kinds that may not be listed there.
     pub(super) forbidden: HashMap<String, HashSet<Kind>>,
     /// Those that run, and so keep what Tranche has not taken over.
-    pub(super) rivals: BTreeSet<Peer>,
+    pub(super) running_peers: BTreeSet<Peer>,
     pub(super) readers: Readers,
 }
 

@@ -1,8 +1,8 @@
 //! Steering by a user. Every command is recorded once, accepted or refused.
 
 use crate::{
-    CheckRole, Command, Ending, Event, Mode, Promotion, Release, Revision, Stage, State, Steered,
-    TaskList, Verb,
+    CheckRole, Command, Ending, Event, Mode, Promotion, Release, Revision, Stable, Stage, State,
+    Steered, TaskList, Verb,
 };
 
 pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
@@ -123,7 +123,16 @@ fn may_abort(release: &Release) -> Result<(), String> {
 
 fn may_retry(release: &Release) -> Result<(), String> {
     let rejected = release.ending.is_some_and(Ending::rejects_revision);
-    unless(!rejected, "the release has not been aborted")
+    unless(!rejected, "the release has not been aborted")?;
+    knows_the_way_back(release)
+}
+
+fn knows_the_way_back(release: &Release) -> Result<(), String> {
+    let is_lost = release.is_inherited && release.stable.iter().any(Stable::is_unrecorded);
+    unless(
+        is_lost,
+        "Flagger has kept no record of the stable template; apply that template, or a fix",
+    )
 }
 
 fn may_resume(state: &State, release: &Release) -> Result<(), String> {
@@ -139,6 +148,7 @@ fn may_undo(release: &Release) -> Result<(), String> {
         rolled,
         "the revision is stable by now; release the old template instead",
     )?;
+    knows_the_way_back(release)?;
     match release.ending {
         None | Some(Ending::Promoted) => Ok(()),
         Some(ending) if ending.rejects_revision() => Ok(()),

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::decide::after;
 use crate::{
-    Amount, CheckRole, Checkpoint, Ending, Event, Inherited, Legacy, Mark, Part, Pause, Plan, Pods,
-    Promotion, Reached, Release, Routes, Stage, State, Task, TaskList, Traffic, Weight, Workload,
+    Amount, CheckRole, Checkpoint, Ending, Event, Inherited, Legacy, Mark, Part, Pause, Peer, Plan,
+    Pods, Promotion, Reached, Release, Routes, Stage, State, Task, TaskList, Traffic, Weight,
+    Workload,
 };
 
 impl Legacy {
@@ -35,16 +36,21 @@ impl Legacy {
             state.wish_routes(routes_after(Routes::default(), &plan.setup));
             state.progress.undrained = false;
         }
-        if let Some(release) = &self.release {
-            state.start_as(release, &plan, workload);
-            state.go_to(release, &plan);
-            let reason = format!("it had failed under {}", self.peer);
-            match release.reached {
-                Reached::Failure => state.have_ended(Ending::Failed, reason, release),
-                Reached::FailedPromotion => {
-                    state.have_ended(Ending::PromotionFailed, reason, release);
-                }
-                _ => {}
+        let last = before.progress.release.as_ref();
+        // A status of ours that has lost its checkpoint looks like a peer's.
+        let rejected = last.filter(|it| {
+            let is_kept_back = before.has_claim() && workload.held && !it.requests.retry;
+            is_kept_back
+                && it.revision == workload.revision
+                && it.ending.is_some_and(Ending::rejects_revision)
+        });
+        match (&self.release, rejected) {
+            (None, None) => {}
+            (None, Some(_)) => state.progress = before.progress.clone(),
+            (Some(release), _) => {
+                state.start_as(release, &plan, workload);
+                state.go_to(release, &plan);
+                state.settle(release, rejected, self.peer);
             }
         }
         // What it takes to make the peer's objects ours is no drift.
@@ -89,7 +95,7 @@ impl State {
         let place_of = |task: Task| tasks.iter().rposition(|its| *its == task).unwrap_or(0);
         match release.reached {
             Reached::Failure => {}
-            Reached::Opening => self.leave_routes_as_they_are(plan),
+            Reached::Opening | Reached::Failing => self.leave_routes_as_they_are(plan),
             Reached::Pods(step) => {
                 self.have_pods(step.saturating_sub(1), release, plan);
                 self.leave_routes_as_they_are(plan);
@@ -122,7 +128,11 @@ impl State {
                 let (next, done) = match release.reached {
                     Reached::Promotion => return,
                     Reached::CleanUp => (place_of(Task::ShiftTraffic(Weight::NONE)), true),
-                    _ if self.has_primary() => (place_of(Task::Promote), false),
+                    _ if self.has_primary() => {
+                        let promote = place_of(Task::Promote);
+                        let stepped_back = step_back_to(tasks, promote, release.weight);
+                        (stepped_back.unwrap_or(promote), stepped_back.is_some())
+                    }
                     _ => (place_of(Task::UnpinStableService), false),
                 };
                 self.update(|ours| {
@@ -145,6 +155,23 @@ impl State {
                 self.wish_routes(self.progress.routes.value.with(Weight::ALL.into()));
                 self.update(|ours| ours.promotion = Promotion::Started);
             }
+        }
+    }
+
+    fn settle(&mut self, release: &Inherited, rejected: Option<&Release>, peer: Peer) {
+        let reason = format!("it had failed under {peer}");
+        let is_in_its_steps = self.running().is_some_and(|it| it.ending.is_none());
+        match (
+            release.reached,
+            rejected.and_then(|it| Some((it.ending?, &it.reason))),
+        ) {
+            (Reached::Failure, _) => self.have_ended(Ending::Failed, reason, release),
+            (Reached::FailedPromotion, _) => {
+                self.have_ended(Ending::PromotionFailed, reason, release);
+            }
+            (Reached::Failing, _) => self.end(Ending::Failed, Some(&reason)),
+            (_, Some((ending, reason))) if is_in_its_steps => self.end(ending, reason.as_deref()),
+            _ => {}
         }
     }
 
@@ -211,6 +238,13 @@ impl State {
         });
         self.rest(true);
     }
+}
+
+/// The last step back that keeps at least this share, if the traffic has begun to return.
+fn step_back_to(tasks: &[Task], promote: usize, share: Weight) -> Option<usize> {
+    let keeps_it = |task: &Task| matches!(task, Task::ShiftTraffic(to) if *to >= share);
+    let place = tasks.iter().rposition(keeps_it)?;
+    (share > Weight::NONE && place > promote).then_some(place)
 }
 
 fn routes_after(routes: Routes, tasks: &[Task]) -> Routes {

@@ -1,7 +1,7 @@
 //! A release that a peer began goes on from where that stopped.
 
 use jiff::Timestamp;
-use tranche_domain::{Ending, Inherited, Legacy, Peer, Plan, Reached, Verb, Weight};
+use tranche_domain::{Ending, Inherited, Legacy, Peer, Plan, Reached, Stable, Task, Verb, Weight};
 
 use crate::plans::{canary, flagger, weight};
 use crate::spec::{Spec, revision};
@@ -26,7 +26,7 @@ fn taking_over(mut earlier: Spec, reached: Reached, share: u32) -> Spec {
         since: Timestamp::UNIX_EPOCH,
     };
     let legacy = Legacy {
-        peer: if plan == flagger() {
+        peer: if plan.style == flagger().style {
             Peer::Flagger
         } else {
             Peer::Kruise
@@ -96,4 +96,52 @@ fn a_revision_that_has_failed_is_not_released() {
 fn releases_are_numbered_on_after_a_time_under_a_peer() {
     let back = taking_over(Spec::releasing(canary()), Reached::Pause(1), 20);
     assert_eq!(back.state.running().unwrap().number, 2);
+}
+
+#[test]
+fn a_release_at_its_threshold_is_rolled_back_with_a_drain() {
+    let ending = from(flagger(), Reached::Failing, 30)
+        .when_seconds_pass(0)
+        .when_all_done();
+    assert_eq!(ending.state.progress.weight, Weight::NONE);
+    ending
+        .when_seconds_pass(3)
+        .when_all_done()
+        .then(&["ReleaseEnded(Failed)"]);
+}
+
+#[test]
+fn a_status_without_its_checkpoint_does_not_bring_an_aborted_revision_back() {
+    let aborted = Spec::releasing(canary())
+        .when_told(Verb::Abort)
+        .when_all_done();
+    let aborted = aborted.when_seconds_pass(3).when_all_done();
+    let again = taking_over(aborted, Reached::Pause(1), 20);
+    assert_eq!(again.state.running().unwrap().ending, Some(Ending::Aborted));
+}
+
+#[test]
+fn traffic_that_has_begun_to_return_does_not_rise_again() {
+    let mut plan = flagger();
+    let back = [40, 30, 20, 10].map(|share| Task::ShiftTraffic(weight(share)));
+    let tasks = plan.endings.get_mut(&Ending::Promoted).unwrap();
+    let after = tasks
+        .iter()
+        .position(|task| *task == Task::Promote)
+        .unwrap()
+        + 1;
+    tasks.splice(after..after, back);
+    from(plan, Reached::Replacement, 20)
+        .when_seconds_pass(0)
+        .then(&["ShiftTraffic(20)"]);
+}
+
+#[test]
+fn nothing_goes_back_to_a_template_that_flagger_did_not_keep() {
+    for verb in [Verb::Undo, Verb::Retry] {
+        let mut earlier = Spec::given(flagger());
+        earlier.seen.workload.as_mut().unwrap().stable = Some(Stable::unrecorded("5d8f"));
+        let failed = taking_over(earlier, Reached::FailedPromotion, 100);
+        failed.when_told(verb).then(&["CommandRefused"]);
+    }
 }

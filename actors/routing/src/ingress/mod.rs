@@ -35,9 +35,13 @@ struct Steered {
     share: Share,
 }
 
+pub(crate) fn canary_of(ingress: &str) -> String {
+    format!("{ingress}-canary")
+}
+
 impl Ingress<'_> {
     fn canary_name(&self) -> String {
-        format!("{}-canary", self.name)
+        canary_of(self.name)
     }
 
     fn canary(&self, site: &Site) -> Option<Object> {
@@ -250,8 +254,24 @@ fn follow(site: &Site, canary: &mut Value, blank: &Value, wanted: &Value) {
 
 /// A Canary's ingress-nginx may read another prefix.
 fn own_prefix(site: &Site) -> Option<String> {
-    site.has_primary()
-        .then(|| format!("{}/", site.view.settings().ingress_prefix))
+    let settings = site.view.settings();
+    // Whoever uninstalls need not know the daemon's flag.
+    let in_use = || {
+        settings
+            .fleet
+            .leaving
+            .as_ref()
+            .and_then(|_| prefix_in_use(site))
+    };
+    (site.has_primary())
+        .then(|| in_use().unwrap_or_else(|| format!("{}/", settings.ingress_prefix)))
+}
+
+fn prefix_in_use(site: &Site) -> Option<String> {
+    let name = canary_of(site.routing.routes.first()?.kind_and_name().1);
+    let canary = site.owner.find(site.view, Kind::Ingress, &name)?;
+    let mut keys = json::entries(json::at(&canary, &ANNOTATIONS)).map(|(key, _)| key);
+    keys.find_map(|key| Some(format!("{}/", key.strip_suffix("/canary")?)))
 }
 
 fn reprefixed(annotations: Annotations, site: &Site) -> Annotations {

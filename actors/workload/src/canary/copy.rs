@@ -77,7 +77,10 @@ pub(super) fn keep(scene: &Scene, original: &Object, at_least: u32) -> Reaction<
     }
     ensure(Write::edit(Kind::Deployment, &copy, "update", |edited| {
         json::set(edited, &["spec", "replicas"], replicas(&copy).max(at_least));
-        json::set(edited, &["spec", "template"], template(scene, original));
+        // Kruise's keeps its pods, whichever fields they lack.
+        if copy.name() == name(scene, revision) {
+            json::set(edited, &["spec", "template"], template(scene, original));
+        }
         json::remove(edited, &["spec", "paused"]);
     }))?;
     Ok(copy)

@@ -7,7 +7,7 @@ use tranche_cluster::json::{count, entries, items};
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, Object, Sighting, names};
-use tranche_domain::{Inherited, Plan, Reached, Revision, Stable, Weight};
+use tranche_domain::{Inherited, Plan, Reached, Stable, Weight};
 
 use super::{text, time};
 
@@ -28,6 +28,9 @@ pub(super) fn read(
     let has_its_configs = has_tracked_configs(scene, status, seen);
     let is_as_analysed = has_its_configs && !has_changed_since(target, since);
     let was_rejected = canary.annotation(names::UNRELEASED) == Some(&workload.revision.0);
+    let failed_checks = number(&status["failedChecks"]);
+    let has_failed =
+        (scene.plan.policy.analysis.iter()).any(|it| failed_checks >= it.failures.max(1));
     let phase = status["phase"].as_str().unwrap_or_default();
     let reached = match phase {
         "Promoting" => Reached::Replacement,
@@ -39,6 +42,8 @@ pub(super) fn read(
         // It has updated the primary and not said so, or the stable template is back.
         "Progressing" | "WaitingPromotion" if !workload.held => Reached::Replacement,
         "Progressing" | "WaitingPromotion" if !is_as_analysed => Reached::Opening,
+        // It acts on that only at its next tick.
+        "Progressing" | "WaitingPromotion" if has_failed => Reached::Failing,
         "WaitingPromotion" => Reached::Gates,
         "Progressing" => in_its_steps(scene.plan, weight, number(&status["iterations"])),
         _ => return (phase != "Initializing", None),
@@ -48,7 +53,10 @@ pub(super) fn read(
         Reached::Replacement | Reached::CleanUp | Reached::FailedPromotion
     );
     let (revision, stable) = match is_in_the_primary {
-        true => (serving.revision, replaced(status)),
+        true => (
+            serving.revision,
+            Stable::unrecorded(text(&status["lastPromotedSpec"]).unwrap_or_default()),
+        ),
         false => (workload.revision.clone(), serving),
     };
     let release = Inherited {
@@ -56,10 +64,14 @@ pub(super) fn read(
         stable: Some(stable),
         pod_hash: target.template_hash(),
         reached,
-        weight,
+        weight: match (reached, scene.plan.traffic_at(scene.plan.steps.len())) {
+            // Its status says 0 there.
+            (Reached::Gates, Some(last)) => last.weight,
+            _ => weight,
+        },
         new_pods: seen.new_pods,
         ready_new_pods: seen.ready_new_pods,
-        failed_checks: number(&status["failedChecks"]),
+        failed_checks,
         kept: None,
         since,
     };
@@ -76,18 +88,6 @@ fn in_its_steps(plan: &Plan, weight: Weight, iterations: u32) -> Reached {
         // The gate has opened, and the new pods have all the traffic.
         _ if iterations > last && !plan.skips_analysis => Reached::Promotion,
         _ => Reached::Traffic(iterations.min(last)),
-    }
-}
-
-/// Nothing has kept the template that the primary had before.
-fn replaced(status: &Value) -> Stable {
-    let name = format!(
-        "flagger-{}",
-        text(&status["lastPromotedSpec"]).unwrap_or_default()
-    );
-    Stable {
-        revision: Revision(name.clone()),
-        pod_hash: name,
     }
 }
 

@@ -13,6 +13,8 @@ use super::{configs, copy, scaler, target};
 use crate::claim;
 
 const ANNOTATIONS: [&str; 2] = ["metadata", "annotations"];
+/// By `kubectl rollout restart`, which the primary may have had by itself.
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 /// The primary, if it has no record of what it runs.
 pub(super) fn primary<'a>(pair: &'a Pair) -> Option<&'a Subject<'a>> {
@@ -68,13 +70,34 @@ pub(super) fn take_over(pair: &Pair) -> Reaction<()> {
         ] {
             json::set(edited, &["metadata", "annotations", key], value.as_str());
         }
+        // Only a later size of the target's is meant for it.
+        if target.kind() == Kind::Deployment && target.replicas() > 0 {
+            json::set(
+                edited,
+                &flagger::target::REPLICAS,
+                target.replicas().to_string(),
+            );
+        }
     })
 }
 
 /// The reverse. The primary goes on reading our copies of its configs until Flagger next promotes.
 pub(super) fn hand_over(pair: &Pair) -> Reaction<()> {
+    if pair
+        .target
+        .iter()
+        .any(|it| flagger::target::is_held(&it.object))
+    {
+        let label = names::UNINSTALLED_LABEL;
+        return not_yet(format!(
+            "a newer template is held; first remove the label {label}, for the daemon to take that up"
+        ));
+    }
     let stable = snapshot::stable(pair);
-    snapshot::prune(pair, &Vec::from_iter(stable.iter().map(|it| &it.revision)))?;
+    // Without its marks, the primary no longer says which record is its own.
+    if primary(pair).is_none() {
+        snapshot::prune(pair, &Vec::from_iter(stable.iter().map(|it| &it.revision)))?;
+    }
     let copies = stable
         .iter()
         .flat_map(|it| configs::copies(pair, &it.configs));
@@ -82,7 +105,7 @@ pub(super) fn hand_over(pair: &Pair) -> Reaction<()> {
         ensure(departure::unmarking(kind, &copy))?;
     }
     for workload in [&pair.target, &pair.primary].into_iter().flatten() {
-        claim::edit(workload, "take Tranche's notes off", |edited| {
+        claim::edit(workload, departure::UNMARK, |edited| {
             departure::unmark(edited);
             json::remove(edited, &["metadata", "labels", names::WORKLOAD_TYPE_LABEL]);
         })?;
@@ -137,7 +160,7 @@ fn is_made_from(
             copy::respread(&mut plain, key, [&primary_of(name), name]);
         }
         without_annotations(&mut plain, |key| {
-            key == "flagger-id" || key.contains("toolkit.fluxcd.io")
+            ["flagger-id", RESTARTED_AT].contains(&key) || key.contains("toolkit.fluxcd.io")
         });
         json::without_empties(&plain, &["metadata", "nodeSelector"])
     });

@@ -4,16 +4,13 @@ use serde_json::{Value, json};
 
 use super::unit::{Path, Unit, get, put, take};
 use super::{Version, steps};
+use crate::names;
 
 /// The annotation that holds the style in v1alpha1.
 pub const ROLLING_STYLE: &str = "rollouts.kruise.io/rolling-style";
 
 const STYLE_ANNOTATION: Path = &["metadata", "annotations", ROLLING_STYLE];
-const ROUTING_ANNOTATION: Path = &[
-    "metadata",
-    "annotations",
-    "rollouts.kruise.io/trafficrouting",
-];
+const ROUTING_ANNOTATION: Path = &["metadata", "annotations", names::SHARED_ROUTING];
 const ID_ANNOTATION: Path = &["metadata", "annotations", "tranche.dev/v1alpha1-rollout-id"];
 const WORKLOAD_REF: Path = &["spec", "workloadRef"];
 const OBJECT_REF: Path = &["spec", "objectRef"];

@@ -8,38 +8,44 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::{Instant, timeout_at};
 use tranche_analysis::Instruments;
+use tranche_cluster::role::{Reaction, ensure};
 use tranche_cluster::{
-    Cache, Fence, Fleet, Kind, Object, Owner, Settings, View, Writer, apis, names, peers,
-    watch_kinds,
+    Cache, Fence, Fleet, Kind, Object, Owner, Settings, View, Write, Writer, apis, json, names,
+    peers, watch_kinds, workloads,
 };
 use tranche_domain::Policy;
 use tranche_outbound::Outbound;
 use tranche_rollout::{Announcer, Meters, Registry, Services};
 use tranche_store::Log;
 
-use super::rights::Rights;
+use super::clients::Clients;
 use crate::daemon::script_runner;
 
 /// Each takes some twenty watches.
 const MOST_NAMESPACES_APART: usize = 4;
 
 /// Returns what each that has not finished in time waits for, by its UID.
-pub(super) async fn hand_back(
-    rights: &Rights,
+pub(super) async fn run(
+    clients: &Clients,
     owners: Vec<Owner>,
+    script_namespaces: &[String],
     deadline: Instant,
 ) -> Result<HashMap<String, String>> {
     if owners.is_empty() {
         return Ok(HashMap::new());
     }
-    let cache = Cache::lean(settings(&owners));
+    let cache = Cache::lean(Settings {
+        fleet: fleet(&owners),
+        script_namespaces: script_namespaces.to_vec(),
+        ..Settings::default()
+    });
     // Ours may be gone, and are not needed.
     let kinds = Kind::ALL
         .into_iter()
         .filter(|kind| kind.names().0 != "tranche.dev");
     let watching = timeout_at(
         deadline,
-        watch_kinds(&rights.reading, &cache, &Vec::from_iter(kinds)),
+        watch_kinds(&clients.reading, &cache, &Vec::from_iter(kinds)),
     )
     .await;
     watching.context("cannot list everything that the daemon does, in time")?;
@@ -48,13 +54,13 @@ pub(super) async fn hand_back(
     let services = Services {
         log: Log::open(dir.path())?,
         records_states: false,
-        client: rights.reading.clone(),
+        client: clients.reading.clone(),
         cache: cache.clone(),
-        writer: Writer::new(rights.writing.clone(), cache.clone()),
+        writer: Writer::new(clients.writing.clone(), cache.clone()),
         fence: Fence::default(),
         instruments: Instruments {
             cache: cache.clone(),
-            outbound: Outbound::new(rights.reading.clone()),
+            outbound: Outbound::new(clients.reading.clone()),
             metrics_server: String::new(),
         },
         announcer: Announcer::silent(),
@@ -81,10 +87,10 @@ pub(super) async fn hand_back(
     }
 }
 
-fn settings(owners: &[Owner]) -> Settings {
+fn fleet(owners: &[Owner]) -> Fleet {
     let namespaces = BTreeSet::from_iter(owners.iter().map(|it| it.namespace.clone()));
     let lacks = |kind| (owners.iter()).all(|it| peers::of_kind(it.kind) != peers::of_kind(kind));
-    let fleet = Fleet {
+    Fleet {
         visible: match namespaces.len() <= MOST_NAMESPACES_APART {
             true => namespaces.into_iter().collect(),
             false => Vec::new(),
@@ -93,10 +99,6 @@ fn settings(owners: &[Owner]) -> Settings {
         without_flagger: lacks(Kind::Canary),
         leaving: Some(owners.iter().map(|it| it.uid.clone()).collect()),
         ..Fleet::default()
-    };
-    Settings {
-        fleet,
-        ..Settings::default()
     }
 }
 
@@ -120,4 +122,24 @@ fn unfinished(view: &View, owner: &Owner) -> Option<String> {
             message.unwrap_or("it has no status")
         )
     })
+}
+
+/// Afterwards: takes off what a Rollout that is disabled leaves, so that no webhook is called.
+pub(super) fn tidy(view: &View, owner: &Owner) -> Reaction<()> {
+    let rollout = view.get(owner.kind, &owner.namespace, &owner.name);
+    let Some((kind, workload)) =
+        rollout.and_then(|found| apis::workload_of(view, owner.kind, &found))
+    else {
+        return Ok(());
+    };
+    let manager = workloads::manager_of(view, kind, workload.namespace(), workload.name());
+    if manager.is_some_and(|(_, first)| first.uid() != owner.uid) {
+        return Ok(());
+    }
+    ensure(Write::edit(kind, &workload, "unlabel", |edited| {
+        for label in [names::WORKLOAD_TYPE_LABEL, names::STABLE_REVISION_LABEL] {
+            json::remove(edited, &["metadata", "labels", label]);
+        }
+    }))?;
+    ensure(Write::disown(kind, &workload))
 }

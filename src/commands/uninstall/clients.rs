@@ -4,21 +4,24 @@
 use anyhow::{Context, Result};
 use kube::api::DynamicObject;
 use kube::{Api, Client};
+use tranche_cluster::names;
 
 use crate::admission::webhooks;
 use crate::cli::Global;
 use crate::connect;
 
-pub(super) struct Rights {
+pub(super) struct Clients {
     pub(super) reading: Client,
     pub(super) writing: Client,
     /// Its webhooks are registered.
     pub(super) is_installed: bool,
+    /// The daemon's, by the name of its service account.
+    pub(super) namespace: String,
     impersonated: Option<String>,
 }
 
-impl Rights {
-    pub(super) async fn find(global: &Global, instance: &str) -> Result<Rights> {
+impl Clients {
+    pub(super) async fn find(global: &Global, instance: &str) -> Result<Clients> {
         let mut config = connect::config(global).await?;
         let reading = connect::client_of(config.clone())?;
         let api = Api::<DynamicObject>::all_with(reading.clone(), &webhooks::mutating());
@@ -35,7 +38,12 @@ impl Rights {
             config.auth_info.impersonate_groups = user.groups;
             config.auth_info.impersonate.clone_from(&impersonated);
         }
-        Ok(Rights {
+        let account = daemon
+            .as_deref()
+            .and_then(|it| it.strip_prefix("system:serviceaccount:"));
+        let namespace = account.and_then(|it| it.split(':').next());
+        Ok(Clients {
+            namespace: namespace.unwrap_or(names::USUAL_NAMESPACE).into(),
             writing: connect::client_of(config)?,
             is_installed: daemon.is_some(),
             reading,
