@@ -51,7 +51,13 @@ async fn it_is_harmless_on_the_wrong_cluster_and_releases_on_the_right_one(
         api.delete(&sign).await?;
         api.until_gone(&sign).await?;
     }
-    releases(&world).await
+    releases(&world).await?;
+
+    let stopped = api.apply("default", &flagger(0)).await?;
+    world.daemon.restart_with_flags(&["--take-over"]).await?;
+    App::serving(&world, "heir", &[step(40, None)]).await?;
+    api.delete(&stopped).await?;
+    api.until_gone(&stopped).await
 }
 
 async fn refuses(world: &World, flags: &[&str], reason: &str) -> Result<()> {

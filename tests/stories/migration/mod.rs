@@ -44,6 +44,9 @@ pub fn stories() -> Vec<Story<World>> {
         story!(migration::preflight::the_peers_own_manifests_are_classed),
         story!(migration::uninstall::an_unreleased_revision_is_refused_and_can_be_undone),
         story!(migration::uninstall::a_canary_leaves_its_address_with_nothing_running).exclusive(),
+        story!(migration::uninstall::a_canary_ingress_keeps_the_daemons_prefix_to_the_end)
+            .exclusive()
+            .ignored(),
         story!(migration::uninstall::a_release_is_left_as_kruise_resumes_it),
         story!(migration::uninstall::shared_routes_are_restored_with_their_last_rollout).ignored(),
     ]

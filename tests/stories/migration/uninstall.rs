@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tranche_test_cluster::json::{name, remove, rolled_out, text};
+use tranche_test_cluster::json::{items, name, remove, rolled_out, text};
 use tranche_test_cluster::{Kind, ObjectRef, samples};
 use tranche_test_support::{App, Style, World, step};
 
@@ -124,6 +124,28 @@ pub async fn a_canary_leaves_its_address_with_nothing_running(world: Arc<World>)
     ensure_unharmed(&app, &traffic).await
 }
 
+pub async fn a_canary_ingress_keeps_the_daemons_prefix_to_the_end(world: Arc<World>) -> Result<()> {
+    let (app, _hooks) = flagger::shop(&world, "nginx").await?;
+    let flags = ["--ingress-annotations-prefix=custom.example.com"];
+    world.daemon.restart_with_flags(&flags).await?;
+    let story = async {
+        app.apply_manifests().await?;
+        app.until("initialised", |status| status["phase"] == "Initialized")
+            .await?;
+        ensure_done(&app, "--unreleased=refuse").await
+    };
+    let done = story.await;
+    world.daemon.restart().await?;
+    done?;
+    let history = world.cluster.history(&app.namespace).await?;
+    let mut versions = (history.changes.iter())
+        .filter(|it| it.kind == Kind::Ingress && name(&it.object) == "web-canary")
+        .map(|it| &it.object["metadata"]["annotations"]["custom.example.com/canary"])
+        .peekable();
+    ensure!(versions.peek().is_some() && versions.all(|it| it == "true"));
+    Ok(())
+}
+
 pub async fn a_release_is_left_as_kruise_resumes_it(world: Arc<World>) -> Result<()> {
     let app = App::serving(&world, "to-kruise", &[step(20, None), step(40, None)]).await?;
     let traffic = app.traffic().await?;
@@ -203,6 +225,15 @@ pub async fn shared_routes_are_restored_with_their_last_rollout(world: Arc<World
     app.set_image("v2").await?;
     app.until_paused(1, 1).await?;
     assert_ne!(app.api().get(&route).await?["spec"], own["spec"]);
+
+    // Under Kruise, they are not ours to restore.
+    ensure_done(&app, "--to kruise").await?;
+    let (_, theirs) = outcomes(&app, "--dry-run").await?;
+    assert_eq!(column(items(&theirs), "/kind"), ["Rollout"]);
+    for object in [&shared, &app.rollout()] {
+        let_the_daemon_in(&app, object).await?;
+    }
+    app.until_paused(2, 1).await?;
 
     ensure_done(&app, "--unreleased=ship").await?;
     app.until_pods(&[("v2", 5)]).await?;

@@ -41,6 +41,7 @@ pub fn stories() -> Vec<Story<World>> {
         story!(routes::proxies::a_gateway_that_is_behind_or_refuses_holds_the_step),
         story!(routes::proxies::a_gateway_that_never_confirms_fails_the_step_and_delays_the_ending).ignored(),
         story!(routes::scripts::a_script_steers_live_traffic),
+        story!(routes::scripts::uninstall_has_the_scripts_too).ignored(),
         story!(routes::scripts::a_script_replaces_an_ingress_class).ignored(),
         story!(routes::scripts::a_bad_script_fails_only_its_own_rollout_with_its_line),
         story!(routes::shared::routes_are_in_force_from_the_first_ready_batch_until_the_last_rollout_leaves

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use http::Method;
 use serde_json::{Value, json};
 use tranche_test_cluster::json::text;
-use tranche_test_support::{App, Manifests, World, step};
+use tranche_test_support::{App, Manifests, Style, World, step};
 
 use super::{by_header, ensure_all, headers, routing, steer_through};
 use crate::{ensure_share, until_message};
@@ -68,6 +68,33 @@ pub async fn a_script_steers_live_traffic(world: Arc<World>) -> Result<()> {
     own["spec"]["rules"][0]["timeouts"] = timeouts;
     assert_eq!(app.api().get(&app.route()).await?["spec"], own["spec"]);
     app.verify_with(traffic).await
+}
+
+/// Its traffic recedes in steps, each of which needs the script.
+pub async fn uninstall_has_the_scripts_too(world: Arc<World>) -> Result<()> {
+    let subject = "HTTPRoute.gateway.networking.k8s.io";
+    install(&world, "kruise-rollout", subject, &documented_script()?).await?;
+    let mut app = App::new(&world, "lua-leaving", &[step(40, None)])
+        .await?
+        .in_style(Style::Partition);
+    let route = app.manifests.route.clone();
+    steer_through(&mut app, &[&route]);
+    app.deploy().await?;
+    let (traffic, own) = (app.traffic().await?, app.api().get(&app.route()).await?);
+    app.set_image("v2").await?;
+    app.until_paused(1, 1).await?;
+
+    let uninstall = [
+        "uninstall",
+        "--unreleased=undo",
+        "--timeout=80s",
+        "-n",
+        &app.namespace,
+    ];
+    world.cli.run(&uninstall).await?.ok()?;
+    app.until_pods(&[("v1", 5)]).await?;
+    assert_eq!(app.api().get(&app.route()).await?["spec"], own["spec"]);
+    traffic.ensure_no_failures()
 }
 
 pub async fn a_script_replaces_an_ingress_class(world: Arc<World>) -> Result<()> {
