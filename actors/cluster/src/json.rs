@@ -7,6 +7,11 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 use tranche_domain::Amount;
 
+/// An empty one counts as none.
+pub fn text(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
 /// The elements of an array; none for anything else.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 use tranche_cluster::flagger::{Canary, Strategy};
-use tranche_cluster::json::items;
+use tranche_cluster::json::{items, text};
 use tranche_cluster::{Kind, View, checks, names};
 use tranche_domain::{Amount, Plan, Reached, Route, Style, Traffic, Weight};
 use tranche_outbound::Guard;
@@ -42,7 +42,7 @@ pub(super) fn refusals(view: &View, survey: &Survey) -> Vec<String> {
         }
     }
     let fault = |(what, url): (String, Value)| {
-        let url = url.as_str().filter(|url| !url.is_empty())?;
+        let url = text(&url)?;
         let by_guard = || {
             Guard::default()
                 .foresee(url)

@@ -4,8 +4,9 @@
 use serde_json::Value;
 use tranche_domain::{Release, Weight};
 
-use super::canary::{Canary, text, whole};
-use crate::{checks, json};
+use super::canary::{Canary, whole};
+use crate::checks;
+use crate::json::{self, text};
 
 const LETTERS: &[u8; 26] = b"abcdefghijklmnopqrstuvwxyz";
 const MAX_AGE: u32 = 86400;

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::canary::{Canary, Provider, Strategy, text, whole};
+use super::canary::{Canary, Provider, Strategy, whole};
 use crate::checks::api::{
     AlertSpec, AnalysisSpec, DoubtAction, DoubtSpec, HookSpec, HookType, MetricSpec, Reference,
     Series,
 };
-use crate::json::{self, entries, items};
+use crate::json::{self, entries, items, text};
 use crate::{Kind, Owner, Settings, checks};
 
 /// No user's hook keeps this name.

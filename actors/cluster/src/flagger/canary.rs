@@ -4,7 +4,7 @@ use serde_json::Value;
 use tranche_domain::{Mode, Weight};
 
 use crate::departure::{self, Departure};
-use crate::json::items;
+use crate::json::{items, text};
 use crate::{Kind, Object, Owner, Settings, View};
 
 pub struct Canary(pub Object);
@@ -128,10 +128,6 @@ impl Canary {
         let share = u64::from(pods) * u64::from(percent) / 100;
         u32::try_from(share).unwrap_or(pods).max(1)
     }
-}
-
-pub(super) fn text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
 }
 
 /// Its counts have the schema type `number`. A negative one counts as 0.

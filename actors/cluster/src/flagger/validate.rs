@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::canary::{Canary, Provider, Strategy, text, whole};
+use super::canary::{Canary, Provider, Strategy, whole};
 use crate::Settings;
-use crate::json::{self, entries, items};
+use crate::json::{self, entries, items, text};
 
 use Provider::{GatewayApi, Istio, Nginx, Traefik};
 

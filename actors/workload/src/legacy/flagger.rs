@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tranche_cluster::flagger::checksum;
-use tranche_cluster::json::{count, entries, items};
+use tranche_cluster::json::{count, entries, items, text};
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, Object, Sighting, names};
 use tranche_domain::{Inherited, Plan, Reached, Stable, Weight};
 
-use super::{text, time};
+use super::time;
 
 /// With whether it is set up.
 pub(super) fn read(

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tranche_cluster::json::{self, count, items};
+use tranche_cluster::json::{self, count, items, text};
 use tranche_cluster::kruise::batch_release;
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, Object, Sighting, names, pod};
 use tranche_domain::{Inherited, Reached, Revision, Stable, Style};
 
-use super::{text, time};
+use super::time;
 use crate::canary::copy;
 
 /// With whether it is set up.

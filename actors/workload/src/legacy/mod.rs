@@ -34,7 +34,3 @@ pub fn legacy(scene: &Scene, rollout: &Object, seen: &Sighting, now: Timestamp) 
 fn time(value: &Value) -> Option<Timestamp> {
     Timestamp::deserialize(value).ok()
 }
-
-fn text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
