@@ -67,12 +67,17 @@ impl State {
         });
         self.spare_unknown_routes();
         self.spare_unknown_share();
-        // The next release may have routes already, which need a drain of their own.
-        if let Some(list @ TaskList::Ending(ending)) = self.progress.stage.list()
-            && matches!(
+        let takes_pods_away = |list: &TaskList| match list {
+            // The next release may have routes already, which need a drain of their own.
+            TaskList::Ending(ending) => matches!(
                 ending,
                 Ending::Superseded | Ending::Aborted | Ending::Failed | Ending::RolledBack
-            )
+            ),
+            // So may a Canary's first step. A peer's checkpoint allows for that already.
+            TaskList::Opening => self.has_primary() && self.taken_over_at.is_none(),
+            _ => false,
+        };
+        if let Some(list) = self.progress.stage.list().filter(takes_pods_away)
             && self.may_have_unknown_routes()
         {
             self.wish_pods(None);

@@ -2,7 +2,7 @@
 
 use tranche_domain::{Amount, Checkpoint, Mark, Mode, Part, Plan, Verb};
 
-use crate::plans::{canary, weight};
+use crate::plans::{canary, flagger, weight};
 use crate::spec::Spec;
 
 fn adopting(lost: &Spec, plan: Plan) -> Spec {
@@ -91,4 +91,14 @@ fn an_abort_that_had_drained_drains_again_for_the_next_release() {
         .then(&["RestoreRoutes"])
         .when_all_done()
         .then(&["Drain"]);
+}
+
+#[test]
+fn a_canarys_opening_drains_the_traffic_that_its_first_step_may_have_got() {
+    let at_rest = Spec::at_rest(flagger())
+        .when_seconds_pass(3)
+        .when_all_done();
+    let adopted = adopting(&at_rest.when_template("v2"), flagger());
+    assert_eq!(adopted.wanted().routes.unwrap().value.traffic, Part::AsItIs);
+    assert!(adopted.state.progress.undrained);
 }

@@ -32,6 +32,7 @@ fn gives_weight_to_nothing(moment: &Moment) -> Option<String> {
                 .any(|view| can_serve(view, service))
             && !is_given_up_by_user(moment.before, service)
             && !returns_from_an_empty_canary(moment, service)
+            && !starts_with_no_pod_at_all(moment, service)
             && !makes_way_for_a_fix(moment, service)
     })?;
     Some(format!(
@@ -48,6 +49,16 @@ fn returns_from_an_empty_canary(moment: &Moment, to: &str) -> bool {
     route::services(moment.old).any(|named| named == to)
         && dropped.peek().is_some()
         && dropped.all(|service| views.iter().any(|view| !can_serve(view, service)))
+}
+
+/// A Canary's first route must name its primary, and loses nothing while the target has no pod either.
+fn starts_with_no_pod_at_all(moment: &Moment, to: &str) -> bool {
+    let target = to
+        .strip_suffix("-primary")
+        .map(|apex| format!("{apex}-canary"));
+    let is_empty =
+        |service: String| (moment.possible_views().iter()).any(|view| !can_serve(view, &service));
+    route::services(moment.old).next().is_none() && target.is_some_and(is_empty)
 }
 
 /// A Canary's target gives up a part of the traffic for a newer revision, or to be handed back.
