@@ -47,6 +47,9 @@ fn what_is_removed(moment: &Moment, release: &Release, service: &str) -> Option<
         return moment.begins_deletion().then_some("the canary Service");
     }
     if release.style() != Style::Canary {
+        if is_scaled_to_zero(moment) {
+            return None;
+        }
         let is_last_in =
             |view: &World| dooms_the_last(moment, view, &view.ready_pods_behind(service));
         return moment
@@ -58,6 +61,13 @@ fn what_is_removed(moment: &Moment, release: &Release, service: &str) -> Option<
     let empties_copy = release.changes_copy(moment) && empties(moment);
     (empties_copy && !moment.before.pods_of(moment.old).is_empty())
         .then_some("the copy's last pods")
+}
+
+/// Its user has doomed those pods already, though Kubernetes may not have got to them.
+fn is_scaled_to_zero(moment: &Moment) -> bool {
+    let owner = json::text(&moment.old["metadata"]["ownerReferences"][0]["name"]);
+    moment.change.kind == Kind::ReplicaSet
+        && moment.before.get(Kind::Deployment, owner)["spec"]["replicas"] == 0
 }
 
 fn objection(
