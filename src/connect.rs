@@ -1,21 +1,16 @@
 //! From the shared flags to a Kubernetes client.
 
-use std::fmt;
-
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures::{Stream, StreamExt};
 use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, Config, Resource};
+use kube::{Api, Client, Config};
 use rustls::crypto::CryptoProvider;
-use serde::de::DeserializeOwned;
-use tracing::warn;
 
 use crate::cli::Global;
+use crate::exit::UsageOrConnection;
 use crate::telemetry::api_calls;
 
 /// Creates nothing, but passes through admission.
@@ -25,24 +20,6 @@ pub const DRY_RUN: PostParams = PostParams {
 };
 
 const UNUSABLE: UsageOrConnection = UsageOrConnection("cannot use the kubeconfig");
-
-/// Marks an error as one of usage or connection, which has its own exit code.
-#[derive(Debug)]
-pub struct UsageOrConnection(pub &'static str);
-
-impl fmt::Display for UsageOrConnection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
-}
-
-impl UsageOrConnection {
-    pub fn caused(error: &anyhow::Error) -> bool {
-        let from_kube = error.chain().find_map(|e| e.downcast_ref::<kube::Error>());
-        error.is::<UsageOrConnection>()
-            || from_kube.is_some_and(|e| !matches!(e, kube::Error::Api(_)))
-    }
-}
 
 #[allow(
     deprecated,
@@ -113,31 +90,4 @@ pub fn to_local_daemon(url: &str, ca_der_base64: &str) -> Result<Client> {
     config.root_cert = Some(vec![STANDARD.decode(ca_der_base64)?]);
     config.default_retry = false;
     Ok(Client::try_from(config)?)
-}
-
-/// One object as it changes, with `None` whenever that may have been missed or it is gone.
-pub fn versions<K>(api: Api<K>, name: &str) -> impl Stream<Item = Option<K>> + use<K>
-where
-    K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
-{
-    let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
-    let (events, name) = (
-        watcher::watcher(api, only).default_backoff(),
-        name.to_owned(),
-    );
-    events.map(move |event| match event {
-        Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => Some(object),
-        Ok(_) => None,
-        Err(error) => {
-            warn!(name, %error, "cannot watch");
-            None
-        }
-    })
-}
-
-pub fn changes<K>(api: Api<K>, name: &str) -> impl Stream<Item = ()> + use<K>
-where
-    K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
-{
-    versions(api, name).map(drop)
 }

@@ -5,6 +5,7 @@ mod cli;
 mod commands;
 mod connect;
 mod daemon;
+mod exit;
 mod flags;
 mod https;
 mod output;
@@ -15,9 +16,9 @@ mod telemetry;
 mod ticket;
 mod tls;
 mod trail;
+mod watch;
 mod when;
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -26,7 +27,7 @@ use clap::{CommandFactory, FromArgMatches};
 use tranche_cluster::command::CommandVerb;
 
 use crate::cli::{Cli, Command, Format};
-use crate::connect::UsageOrConnection;
+use crate::exit::UsageOrConnection;
 
 fn main() -> ExitCode {
     // An error only says that a provider is installed already.
@@ -36,14 +37,7 @@ fn main() -> ExitCode {
         Ok(code) => return code,
         Err(error) => error,
     };
-    let io_error = match error.downcast_ref() {
-        Some(tranche_store::Error::ExportIo {
-            action: "write",
-            source,
-        }) => Some(source),
-        _ => error.downcast_ref::<std::io::Error>(),
-    };
-    if io_error.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+    if exit::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
     }
     let why = output::explain(&error);

@@ -30,6 +30,11 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// As one word of a command that its reader may paste into a shell.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
 /// An error's causes on one line, without those that only repeat the one before.
 pub fn explain(error: &anyhow::Error) -> String {
     let mut said: Vec<String> = Vec::new();

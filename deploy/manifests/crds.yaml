@@ -666,7 +666,7 @@ spec:
                   Terminating.
                 type: string
               tranche:
-                description: What Tranche adds to Kruise's status.
+                description: What Tranche adds to the status.
                 nullable: true
                 properties:
                   checkpoint:
@@ -1198,7 +1198,7 @@ spec:
                   Terminating.
                 type: string
               tranche:
-                description: What Tranche adds to Kruise's status.
+                description: What Tranche adds to the status.
                 nullable: true
                 properties:
                   checkpoint:
@@ -1380,7 +1380,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: Shows the batches of a running release. Tranche writes it, and
-          reads nothing from it.
+          takes no orders from it.
         properties:
           spec:
             properties:
@@ -1580,7 +1580,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: Shows the batches of a running release. Tranche writes it, and
-          reads nothing from it.
+          takes no orders from it.
         properties:
           spec:
             properties:

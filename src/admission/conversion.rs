@@ -72,11 +72,7 @@ pub async fn await_in_force(client: &Client, namespace: &str) {
 
 /// A dry run in v1alpha1. It is an apply, because RBAC cannot limit a plain create to one name.
 async fn probe(client: &Client, namespace: &str, kind: Kind) -> kube::Result<()> {
-    let resource = ApiResource {
-        version: Version::Alpha.name().into(),
-        api_version: Version::Alpha.api_version(),
-        ..kind.resource()
-    };
+    let resource = Version::Alpha.resource(kind);
     let spec = if kind == Kind::Rollout {
         json!({ "objectRef": {}, "strategy": {} })
     } else {

@@ -22,10 +22,10 @@ use tranche_cluster::{Backoff, names};
 use super::conversion;
 use super::keyring::{Keyring, Terms};
 use super::webhooks::{self, Webhooks};
-use crate::connect;
 use crate::output::explain;
 use crate::ticket::Signer;
 use crate::tls::{Certificate, Shown};
+use crate::watch::{changes, versions};
 
 const LONGEST_ROUND: Duration = Duration::from_secs(30);
 /// During an upgrade, old and new replicas may undo each other's configurations.
@@ -90,10 +90,10 @@ impl Custody {
     fn changes(&self) -> impl Stream<Item = Vec<()>> + use<> {
         let everywhere = |resource, name: &str| {
             let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource);
-            connect::changes(api, name).boxed_local()
+            changes(api, name).boxed_local()
         };
         let secrets = ([&self.secret].into_iter().chain(&self.given_in))
-            .map(|name| connect::changes(self.secrets.clone(), name).boxed_local());
+            .map(|name| changes(self.secrets.clone(), name).boxed_local());
         let configurations = [webhooks::mutating(), webhooks::validating()]
             .map(|resource| everywhere(resource, &self.webhooks.name));
         let crds = (conversion::crd_names()
@@ -188,7 +188,7 @@ impl Custody {
 
 /// For a daemon, which only checks tickets. Runs for ever.
 pub async fn follow_keys(secrets: Api<Secret>, name: String, signer: Signer) {
-    let mut versions = pin!(connect::versions(secrets, &name));
+    let mut versions = pin!(versions(secrets, &name));
     while let Some(version) = versions.next().await {
         // With the Secret gone, admission goes on with the keys that it has.
         let ring = version.as_ref().map(Keyring::of);

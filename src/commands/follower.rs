@@ -7,8 +7,8 @@ use futures::stream::{self, LocalBoxStream};
 use futures::{AsyncBufReadExt, Stream, StreamExt};
 use tokio::time::{sleep, timeout};
 
+use super::objects::status_code;
 use super::pass::{LONGEST_SILENCE, Pass};
-use super::status_code;
 use super::ticket::Daemons;
 use crate::trail::{Filter, Page, Scope};
 

@@ -5,8 +5,8 @@ use kube::Api;
 use kube::api::ListParams;
 use tranche_cluster::Kind;
 
+use super::objects::{api, refusal, untyped};
 use super::summary::Summary;
-use super::{api, refusal, untyped};
 use crate::cli::Global;
 use crate::connect;
 use crate::output::{self, Cell};
@@ -31,7 +31,7 @@ pub async fn list(global: &Global) -> Result<()> {
     let serves_canaries = canaries.is_ok();
     let mut summaries = match canaries {
         Err(error) if refusal(&error).is_some() => Vec::new(),
-        Err(error) => return Err(error.context("cannot list rollouts")),
+        Err(error) => return Err(error),
         Ok(canaries) => canaries,
     };
     match of(Kind::Rollout).await {
@@ -48,11 +48,8 @@ pub async fn list(global: &Global) -> Result<()> {
     }
     if summaries.is_empty() {
         let within = format!(" in namespace {}", client.default_namespace());
-        eprintln!(
-            "No rollouts{}.",
-            if global.all_namespaces { "" } else { &within }
-        );
-        return Ok(());
+        let within = if global.all_namespaces { "" } else { &within };
+        return output::aside(&format!("No rollouts{within}."));
     }
     let heading = ["NAMESPACE", "NAME", "PHASE", "STEP", "TRAFFIC", "MESSAGE"];
     let heading = heading.map(|text| Cell::new(Tone::Faint, text));

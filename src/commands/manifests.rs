@@ -1,6 +1,5 @@
 //! `plan` and `lint`.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -10,6 +9,7 @@ use tranche_cluster::Settings;
 use tranche_manifests::{Line, Options, Plans, Report, Severity, Source};
 
 use crate::cli::Global;
+use crate::exit::past_a_closed_pipe;
 use crate::flags::RuleFlags;
 use crate::output::{self, printable};
 use crate::paint::{Tone, paint};
@@ -82,17 +82,12 @@ pub fn plan(global: &Global, args: PlanArgs) -> Result<ExitCode> {
 }
 
 fn verdict(printed: Result<()>, report: &Report, is_strict: bool) -> Result<ExitCode> {
-    // A reader that stops early, such as `head`, must not turn errors into a success.
-    let is_closed = |error: &anyhow::Error| {
-        (error.downcast_ref::<std::io::Error>())
-            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-    };
-    match printed {
-        Err(error) if !is_closed(&error) => Err(error),
-        _ if report.unreadable > 0 => Ok(ExitCode::from(2)),
-        _ if report.errors > 0 || (is_strict && report.warnings > 0) => Ok(ExitCode::FAILURE),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    past_a_closed_pipe(printed)?;
+    let has_failed = report.errors > 0 || (is_strict && report.warnings > 0);
+    Ok(ExitCode::from(match report.unreadable {
+        0 => u8::from(has_failed),
+        _ => 2,
+    }))
 }
 
 fn print_findings(report: &Report) -> Result<()> {

@@ -10,9 +10,9 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tranche_cluster::command::DaemonAddress;
 
-use super::status_code;
+use super::objects::status_code;
 use super::ticket::{ABSENT, Daemons};
-use crate::connect::UsageOrConnection;
+use crate::exit::UsageOrConnection;
 use crate::trail::Scope;
 use crate::{connect, ticket};
 

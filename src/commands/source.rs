@@ -4,13 +4,14 @@ use anyhow::{Context, Result, anyhow};
 use tranche_cluster::Kind;
 use tranche_store::Envelope;
 
+use super::objects::{status_code, the_one};
 use super::pass::Caller;
 use super::store::LogPlace;
 use super::ticket::Daemons;
-use super::{status_code, the_one};
 use crate::cli::{Global, Name};
-use crate::connect::{self, UsageOrConnection};
+use crate::connect;
 use crate::daemon::UNKNOWN_NAME;
+use crate::exit::UsageOrConnection;
 use crate::trail::{self, Filter, KINDS, Page, Scope, Trail};
 
 const WRONG_FILTER: UsageOrConnection = UsageOrConnection("the filter is wrong");

@@ -8,16 +8,16 @@ use anyhow::{Result, bail};
 use clap::Args;
 use futures::StreamExt;
 use jiff::Timestamp;
-use kube::Client;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 use tranche_cluster::{Kind, Object, status};
 use tranche_store::Envelope;
 
+use super::objects::{api, changes, get};
 use super::source::Source;
 use super::summary::Summary;
 use super::ticket::Daemons;
-use super::{api, changes, facts, get, one_namespace};
+use super::{facts, one_namespace};
 use crate::cli::{Global, Name};
 use crate::output::{self, Cell};
 use crate::paint::Tone;
@@ -49,7 +49,7 @@ pub async fn status(global: &Global, args: StatusArgs) -> Result<()> {
     one_namespace(global)?;
     let client = connect::client(global).await?;
     let (kind, object) = get(&client, &args.name).await?;
-    let mut checks = Checks::new(&client, kind);
+    let mut checks = Checks::new(Daemons::of(client.clone(), global), kind);
     let mut shown = checks.beside(&object).await;
     let redraws = args.watch && global.output.is_none() && stdout().is_terminal();
     let show = |before: &str, shown: &Shown| match global.output {
@@ -94,9 +94,9 @@ struct Checks {
 }
 
 impl Checks {
-    fn new(client: &Client, kind: Kind) -> Checks {
+    fn new(daemons: Daemons, kind: Kind) -> Checks {
         Checks {
-            source: Source::daemon(Daemons::of(client.clone())),
+            source: Source::daemon(daemons),
             kind,
             filter: Filter::default(),
             readings: Vec::new(),

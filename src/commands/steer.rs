@@ -13,8 +13,9 @@ use tranche_cluster::{Kind, Object};
 use tranche_domain::Verb;
 use uuid::Uuid;
 
+use super::objects::get;
+use super::one_namespace;
 use super::summary::{self, Summary};
-use super::{get, one_namespace};
 use crate::cli::{ApproveArgs, Global, Name, SteerArgs};
 use crate::{connect, output};
 
@@ -49,7 +50,7 @@ async fn order(
         reason: steer.reason,
         user: None,
     };
-    let command = send(&client, spec, steer.timeout).await?;
+    let command = send(global, &client, spec, steer.timeout).await?;
     let done = format!("{}: {}", steer.name.of(kind), effect(&command.spec));
     match global.output {
         Some(format) => output::data(format, &command),
@@ -93,6 +94,7 @@ pub fn effect(spec: &ReleaseCommandSpec) -> String {
 
 /// Returns it once it is accepted.
 pub async fn send(
+    global: &Global,
     client: &Client,
     spec: ReleaseCommandSpec,
     patience: Duration,
@@ -104,9 +106,10 @@ pub async fn send(
     };
     let name = format!("{verb}-{}", Uuid::now_v7().simple());
     let api = Api::<ReleaseCommand>::default_namespaced(client.clone());
+    let flags = global.flags(client.default_namespace());
     let way_out = match verb {
         Verb::Abort => {
-            format!(" (`tranche abort {target} --direct` needs nothing of Tranche to run)")
+            format!(" (`tranche abort {target} --direct {flags}` needs nothing of Tranche to run)")
         }
         _ => String::new(),
     };
@@ -129,7 +132,7 @@ pub async fn send(
             "may still act"
         };
         bail!(
-            "nothing acknowledged ReleaseCommand {name} in time, and it {fate}; check `tranche history {target}`{way_out}"
+            "nothing acknowledged ReleaseCommand {name} in time, and it {fate}; check `tranche history {target} {flags}`{way_out}"
         );
     };
     let answered = answered

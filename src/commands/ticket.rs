@@ -7,7 +7,8 @@ use tranche_cluster::command::{AccessTicket, AccessTicketSpec};
 use tranche_cluster::{Kind, apis, names};
 
 use crate::cli::Global;
-use crate::connect::{self, DRY_RUN, UsageOrConnection};
+use crate::connect::{self, DRY_RUN};
+use crate::exit::UsageOrConnection;
 use crate::trail::Scope;
 
 pub const ABSENT: UsageOrConnection = UsageOrConnection(
@@ -24,19 +25,14 @@ pub struct Daemons {
 }
 
 impl Daemons {
-    /// The one for an object is the one that its status names.
-    pub fn of(client: Client) -> Daemons {
-        Daemons {
-            client,
-            chosen: None,
-        }
+    /// Unless one is chosen, the one for an object is the one that its status names.
+    pub fn of(client: Client, global: &Global) -> Daemons {
+        let chosen = global.daemon.clone();
+        Daemons { client, chosen }
     }
 
     pub async fn connect(global: &Global) -> Result<Daemons> {
-        Ok(Daemons {
-            client: connect::client(global).await?,
-            chosen: global.daemon.clone(),
-        })
+        Ok(Daemons::of(connect::client(global).await?, global))
     }
 
     pub async fn ticket(&self, scope: &Scope) -> Result<AccessTicketSpec> {

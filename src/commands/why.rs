@@ -5,10 +5,11 @@ use clap::Args;
 use serde::Serialize;
 use tranche_cluster::{Kind, Object};
 
+use super::objects::find;
 use super::source::Source;
 use super::store::LogPlace;
 use super::summary::{self, Summary};
-use super::{facts, find, one_namespace};
+use super::{facts, one_namespace};
 use crate::cli::{Global, Name};
 use crate::output::{self, Cell};
 use crate::paint::{Tone, paint};

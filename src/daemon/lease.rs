@@ -19,8 +19,8 @@ use uuid::Uuid;
 
 use super::{RunArgs, split};
 use crate::admission::LEADER_POD;
-use crate::connect;
 use crate::output::explain;
+use crate::watch;
 
 /// The Lease, and what this replica writes on it.
 pub struct Seat {
@@ -105,7 +105,7 @@ impl Candidate {
     }
 
     async fn win(&mut self) {
-        let mut changes = pin!(connect::changes(self.api.clone(), &self.seat.name));
+        let mut changes = pin!(watch::changes(self.api.clone(), &self.seat.name));
         let (mut last, mut since) = (None, Instant::now());
         let (mut backoff, mut leader) = (Backoff::default(), None);
         loop {

@@ -9,6 +9,7 @@ use tranche_domain::{
 };
 
 use super::{Dossier, Reading};
+use crate::output::quoted;
 
 const VERBS: [Verb; 7] = [
     Verb::Approve,
@@ -143,7 +144,7 @@ fn course(release: &Release, steps: usize, standing: Standing) -> String {
 
 fn cause(dossier: &Dossier, now: Option<&str>) -> Option<String> {
     let (state, outline) = (&dossier.state, dossier.release.as_ref());
-    let tally = (state.running().filter(|r| r.ending.is_none())).map(|release| &release.tally);
+    let tally = state.in_steps().map(|release| &release.tally);
     let concern = tally.and_then(|tally| {
         let of_round = tally.last.as_ref().and_then(|last| last.concern.clone());
         tally.failure.clone().or(tally.refusal.clone()).or(of_round)
@@ -162,7 +163,6 @@ fn cause(dossier: &Dossier, now: Option<&str>) -> Option<String> {
 
 fn moves(state: &State, why: &Why, asked: &Asked) -> Vec<Move> {
     let Asked { kind, flags, .. } = asked;
-    let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
     let (name, resource) = (quoted(asked.name), kind.resource());
     let object = format!("{}.{}/{name}", resource.plural, resource.group);
     let kubectl = |words: String, does| Move {

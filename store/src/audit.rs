@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::head::{self, Cut, Head, Heads};
 use crate::keys::MAX_NAME_BYTES;
+use crate::reader::NOT_THE_HEAD;
 use crate::record::Record;
 use crate::{Envelope, Error, Note, chain};
 
@@ -130,11 +131,7 @@ impl Audit {
             [&self.heads, stored].map(|heads| heads.get(stream).map_or(0, |head| head.seq));
         Err(match found < wanted {
             true => Error::broken(stream, found + 1, "the event is missing"),
-            false => Error::broken(
-                stream,
-                found,
-                "the hash is not the one in the stream's head",
-            ),
+            false => Error::broken(stream, found, NOT_THE_HEAD),
         })
     }
 

@@ -4,8 +4,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const RESTORE: &str = "with the daemon stopped, run `tranche store recover`, which sets the damaged \
-    files aside and keeps what is whole, or restore a backup with `tranche store import --replace`";
+const RESTORE: &str = "with the daemon stopped, restore a backup with `tranche store import --replace`, \
+    or for a data directory run `tranche store recover`, which sets the damaged files aside and keeps \
+    what is whole";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

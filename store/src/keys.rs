@@ -62,7 +62,7 @@ pub fn subject_stream(subject: &str, first_position: u64) -> Vec<u8> {
     [SUBJECTS, &name(subject), &first_position.to_be_bytes()].concat()
 }
 
-/// The position that ends a `position` or `subject_stream` key.
+/// The position that ends a `position`, `chunk` or `subject_stream` key.
 pub fn trailing_position(key: &[u8]) -> Option<u64> {
     key.last_chunk().copied().map(u64::from_be_bytes)
 }

@@ -26,7 +26,7 @@ use crate::{
     Summary, Witness, export, head, manifest, notes, replace, retention, witness,
 };
 
-/// Those so far are for a data directory, and mean nothing to PostgreSQL.
+/// For a data directory. PostgreSQL ignores them.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// The tail is sealed into a chunk whenever it has this many events.
@@ -56,7 +56,7 @@ impl Options {
 
 /// A cheap handle. Dropping the last one stops the writer thread and releases the directory.
 ///
-/// Of its methods only `append` is async. Those that read or rewrite the whole log take long.
+/// Its reads block, and the methods that read or rewrite the whole log take long.
 #[derive(Clone)]
 pub struct Log(Arc<Shared>);
 

@@ -14,7 +14,12 @@ const FLOOR_BYTES: u64 = 1 << 20;
 
 /// Whether so much can be written without the disk counting as full.
 pub fn can_spare(dir: &Path, bytes: u64) -> bool {
-    fs4::available_space(dir).is_ok_and(|available| available >= bytes.saturating_add(LOW_BYTES))
+    available(dir) >= bytes.saturating_add(LOW_BYTES)
+}
+
+/// A file system that cannot tell is taken to have room, until a write fails.
+fn available(dir: &Path) -> u64 {
+    fs4::available_space(dir).unwrap_or(u64::MAX)
 }
 
 pub struct Room {
@@ -37,7 +42,7 @@ impl Room {
             has_ballast: false,
             is_full: watch::Sender::new(false),
         };
-        if room.available() < room.low {
+        if available(&room.dir) < room.low {
             room.give_up_ballast();
         }
         room
@@ -63,10 +68,10 @@ impl Room {
         if !self.has_ballast || !self.dir.join(FILE).exists() {
             self.take_ballast();
         }
-        if self.available() < self.low {
+        if available(&self.dir) < self.low {
             self.give_up_ballast();
         }
-        !self.is_full() || self.available() >= FLOOR_BYTES
+        !self.is_full() || available(&self.dir) >= FLOOR_BYTES
     }
 
     pub fn give_up_ballast(&mut self) {
@@ -96,7 +101,7 @@ impl Room {
                 _ => Err(error),
             })
         };
-        if self.available() >= needed && allocate().is_ok() {
+        if available(&self.dir) >= needed && allocate().is_ok() {
             self.has_ballast = true;
             self.set_full(false);
         } else {
@@ -107,10 +112,5 @@ impl Room {
     fn set_full(&self, is_full: bool) {
         self.is_full
             .send_if_modified(|was| std::mem::replace(was, is_full) != is_full);
-    }
-
-    /// A file system that cannot tell is taken to have room, until a write fails.
-    fn available(&self) -> u64 {
-        fs4::available_space(&self.dir).unwrap_or(u64::MAX)
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tranche_test_cluster::Kind;
 use tranche_test_cluster::json::{image_tag, release_status};
+use tranche_test_cluster::{Kind, ObjectRef};
 use tranche_test_support::{App, World, step};
 
 use crate::{column, pods_by_batch, scale, until_message};
@@ -242,6 +242,17 @@ pub async fn a_revert_can_go_through_the_steps(world: Arc<World>) -> Result<()> 
             let id = &release_status(&status)["observedRolloutID"];
             let kept = column(&pods, "/metadata/labels/rollouts.kruise.io~1no-need-update");
             assert_eq!(kept.iter().filter(|label| **label == id).count(), 2, "{id}");
+            let shown = ObjectRef::new(
+                "rollouts.kruise.io/v1beta1",
+                "BatchRelease",
+                &app.namespace,
+                "web",
+            );
+            let counts_them =
+                |it: &Value| it["status"]["canaryStatus"]["noNeedUpdateReplicas"] == 2;
+            app.api()
+                .until(&shown, "counting them", counts_them)
+                .await?;
             app.approve().await?;
         }
         app.until_ended(2, true).await?;

@@ -36,8 +36,9 @@ pub(crate) fn validate(request: &Request) -> Verdict {
     let mut found = complaints(&new);
     found.retain(|complaint| !tolerated.contains(complaint));
     let strategy = &request.new["spec"]["strategy"];
-    let was_planned = (request.old.as_ref()).is_none_or(|old| old["spec"]["strategy"] != *strategy);
-    if was_planned && strategy["canary"].is_null() && strategy["blueGreen"].is_null() {
+    let changes_the_strategy =
+        (request.old.as_ref()).is_none_or(|old| old["spec"]["strategy"] != *strategy);
+    if changes_the_strategy && strategy["canary"].is_null() && strategy["blueGreen"].is_null() {
         found.push("spec.strategy.canary: is required".into());
     }
     found.extend(old.and_then(|old| frozen_style(&old, &new)));
@@ -95,9 +96,8 @@ fn step_complaint(step: &Value, least_weight: Option<i64>) -> Option<String> {
 }
 
 fn frozen_style(old: &Value, new: &Value) -> Option<String> {
-    let phase = old["status"]["phase"].as_str()?;
-    let is_releasing = matches!(phase, "Progressing" | "Disabling" | "Terminating");
-    (is_releasing && alpha::is_partition(old) != alpha::is_partition(new)).then(|| {
+    let phase = crate::rollout::releasing_phase(old)?;
+    (alpha::is_partition(old) != alpha::is_partition(new)).then(|| {
         format!("metadata.annotations[{ROLLING_STYLE}]: cannot change while the Rollout is {phase}")
     })
 }

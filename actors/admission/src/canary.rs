@@ -4,13 +4,12 @@ use serde_json::Value;
 use tranche_cluster::flagger::{self, Canary};
 use tranche_cluster::{Object, View, json};
 
-use crate::rollout::changes_the_spec;
 use crate::{Admitted, Refusal, Request, Verdict};
 
 /// One that cannot work is stored, as under Flagger, and refused in its status. One that has a
 /// primary has routes that follow its spec, so an edit that would break it is refused here.
 pub fn validate(request: &Request, view: &View) -> Verdict {
-    if !changes_the_spec(request) {
+    if !request.changes_the_spec() {
         return Ok(Admitted::default());
     }
     let plan =

@@ -13,7 +13,7 @@ use tranche_cluster::{Object, View, json, names};
 use tranche_domain::Weight;
 
 pub use crate::canary::validate as validate_canary;
-pub use crate::rollout::{guard_batch_release, stamp as stamp_author};
+pub use crate::rollout::guard_batch_release;
 
 /// A write that the API server is about to store.
 pub struct Request {
@@ -27,7 +27,17 @@ pub struct Request {
     pub dry_run: bool,
 }
 
+pub fn stamp_author(request: &Request) -> Admitted {
+    let mut admitted = Value::clone(&request.new);
+    request.stamp(&mut admitted, request.changes_the_spec());
+    admitted.into()
+}
+
 impl Request {
+    fn changes_the_spec(&self) -> bool {
+        (self.old.as_ref()).is_none_or(|old| old["spec"] != self.new["spec"])
+    }
+
     pub fn username(&self) -> &str {
         self.user.username.as_deref().unwrap_or("unknown")
     }

@@ -10,18 +10,12 @@ use tranche_routing::Obstacle;
 
 use crate::{Admitted, Refusal, Request, Verdict};
 
-pub fn stamp(request: &Request) -> Admitted {
-    let mut admitted = Value::clone(&request.new);
-    request.stamp(&mut admitted, changes_the_spec(request));
-    admitted.into()
-}
-
 pub(crate) fn validate(request: &Request, view: &View, partition_limit: Weight) -> Verdict {
     let new = &request.new;
     let plan = kruise::plan(new);
     // An invalid Rollout that is already stored must still be able to lose its finalizer.
     let old_plan = request.old.as_ref().map(kruise::plan);
-    if !changes_the_spec(request) && old_plan.as_ref() == Some(&plan) {
+    if !request.changes_the_spec() && old_plan.as_ref() == Some(&plan) {
         return Ok(Admitted::default());
     }
     let plan = plan.map_err(Refusal::Invalid)?;
@@ -76,8 +70,7 @@ fn check_mid_release(
     plan: &Plan,
 ) -> Result<(), String> {
     let status = &old["status"];
-    let Some(phase @ ("Progressing" | "Disabling" | "Terminating")) = status["phase"].as_str()
-    else {
+    let Some(phase) = releasing_phase(old) else {
         return Ok(());
     };
     if old["spec"]["workloadRef"] != request.new["spec"]["workloadRef"] {
@@ -111,7 +104,8 @@ pub fn guard_batch_release(request: &Request, view: &View) -> Verdict {
                 && rollout.is_some_and(|found| Owner::of(Kind::Rollout, &found).created(old));
             in_use.then_some("a BatchRelease goes when its release ends; abort that instead")
         }
-        _ => changes_the_spec(request)
+        _ => request
+            .changes_the_spec()
             .then_some("a BatchRelease only shows a release; create or edit a Rollout instead"),
     };
     refusal.map_or(Ok(Admitted::default()), |why| {
@@ -119,6 +113,7 @@ pub fn guard_batch_release(request: &Request, view: &View) -> Verdict {
     })
 }
 
-pub(crate) fn changes_the_spec(request: &Request) -> bool {
-    (request.old.as_ref()).is_none_or(|old| old["spec"] != request.new["spec"])
+pub(crate) fn releasing_phase(rollout: &Value) -> Option<&str> {
+    let phase = rollout["status"]["phase"].as_str();
+    phase.filter(|phase| matches!(*phase, "Progressing" | "Disabling" | "Terminating"))
 }

@@ -199,7 +199,6 @@ impl Work {
 
     async fn make_rounds(mut self) {
         let (awake_since, mut backoff) = (Timestamp::now(), 1);
-        // Hooks go first, because one may start the load that the metrics need.
         let mut began = awake_since;
         loop {
             let bench = self.bench();

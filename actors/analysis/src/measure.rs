@@ -33,8 +33,8 @@ impl Bench<'_> {
         Duration::from_secs(analysis.map_or(60, |found| found.interval_seconds).into())
     }
 
-    /// The hooks in their order, and then the metrics together. While a hook is slow the metrics go
-    /// on, and one that fails ends the round without it.
+    /// The hooks in their order, since one may start the load, and then the metrics together. While
+    /// a hook is slow the metrics go on, and one that fails ends the round without it.
     pub(crate) async fn round(&self, began: Timestamp) -> Vec<Measurement> {
         let Some(wish) = self.wanted.checks.as_ref().map(|wish| &wish.value) else {
             return Vec::new();

@@ -16,12 +16,17 @@ pub fn finalizer(kind: Kind) -> &'static str {
     }
 }
 
-/// The workload that its spec names, valid or not.
-pub fn workload_of(view: &View, kind: Kind, object: &Object) -> Option<(Kind, Object)> {
-    let reference = match kind {
+/// How its spec names its workload.
+pub fn reference(kind: Kind, object: &Object) -> &serde_json::Value {
+    match kind {
         Kind::Canary => &object["spec"]["targetRef"],
         _ => &object["spec"]["workloadRef"],
-    };
+    }
+}
+
+/// The workload that its spec names, valid or not.
+pub fn workload_of(view: &View, kind: Kind, object: &Object) -> Option<(Kind, Object)> {
+    let reference = reference(kind, object);
     let (kind, name) = (
         workloads::shape_named_by(reference)?.kind(),
         reference["name"].as_str()?,

@@ -39,7 +39,7 @@ pub enum Kind {
     PodsConfigMap,
     Secret,
     DisruptionBudget,
-    /// A route that is watched because a plan names it.
+    /// One that is met at run time: a route that a plan names, KEDA's ScaledObject, or a remark.
     Custom(&'static Custom),
 }
 
@@ -78,7 +78,7 @@ impl Kind {
         Kind::Canary,
     ];
 
-    /// Each is kept for good, so call it only for a kind that the cluster serves.
+    /// Each is kept for good, so a user's name for one must be checked first.
     pub fn custom(resource: &ApiResource) -> Kind {
         static KNOWN: Mutex<BTreeSet<&'static Custom>> = Mutex::new(BTreeSet::new());
         let custom = Custom {

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tranche_domain::{Checkpoint, Ending, Mark, Mode, Stage, Standing, State};
 
-use crate::kruise::status_api::{Condition, TrancheStatus, WorkloadStatus};
+use crate::kruise::status_api::Condition;
+use crate::own_status::{TrancheStatus, WorkloadStatus};
 use crate::{Object, Settings, Sighting, pod};
 
 /// What status shows that is not in the log.
@@ -46,10 +47,7 @@ pub fn in_words(state: &State, waiting_for: Option<&str>) -> String {
     if let (Some(problem), None) = (&state.problem, ending) {
         return problem.message.clone();
     }
-    let tally = state
-        .running()
-        .filter(|r| r.ending.is_none())
-        .map(|release| &release.tally);
+    let tally = state.in_steps().map(|release| &release.tally);
     let concern = tally.and_then(|tally| {
         let of_rounds = tally.last.as_ref().and_then(|last| last.concern.as_deref());
         tally
@@ -161,7 +159,7 @@ pub(crate) fn tranche_status(state: &State, facts: &Facts) -> TrancheStatus {
             .cloned(),
     };
     let release = state.progress.release.as_ref();
-    let in_steps = state.running().is_some_and(|r| r.ending.is_none());
+    let in_steps = state.in_steps().is_some();
     let counted = facts.sighting.filter(|_| in_steps);
     let has_troubled_pods = facts.waiting_for.and_then(pod::trouble_in).is_some();
     TrancheStatus {

@@ -1,7 +1,8 @@
 //! The one way in which the daemon changes what it watches.
 //!
-//! Every write carries the version that it was worked out from, and returns only when the cache
-//! shows its result. So whoever reads the cache next never acts on the time before its own write.
+//! Every write is guarded by the version, or the fields, that it was worked out from, and returns
+//! only when the cache shows its result. So whoever reads the cache next never acts on the time
+//! before its own write.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -144,6 +144,13 @@ pub enum ProblemKind {
     RouteUnusable,
 }
 
+impl Problem {
+    /// Whether a message says no more than that an object is missing. Each such one ends alike.
+    pub fn tells_of_absence(message: &str) -> bool {
+        message.ends_with(" does not exist")
+    }
+}
+
 impl ProblemKind {
     pub fn because(self, message: impl Into<String>) -> Problem {
         Problem {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::decide::after;
 use crate::{Amount, Check, ObjectRef, Policy, Routing, Traffic, Weight, is_default};
 
 pub type WorkloadRef = ObjectRef;
@@ -126,6 +128,16 @@ pub enum Pause {
     None,
     Seconds(u32),
     UntilApproved,
+}
+
+impl Pause {
+    pub(crate) fn until(self, since: Timestamp) -> Option<Timestamp> {
+        match self {
+            Pause::None => Some(since),
+            Pause::Seconds(seconds) => Some(after(since, seconds)),
+            Pause::UntilApproved => None,
+        }
+    }
 }
 
 /// One change to what is wanted, done when the actor concerned confirms it.

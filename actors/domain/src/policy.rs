@@ -1,10 +1,11 @@
-//! The choices that neither Kruise's nor Flagger's API has a field for.
+//! What a `ReleasePolicy` chooses, and a Canary's own checks, listeners and deadline.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Analysis, Severity, is_default};
 
-/// It is part of the plan, and fixed once a release has reached its first step or gate.
+/// It is part of the plan, and fixed once a release has reached its first step or gate. Only what
+/// comes from a Canary's spec follows edits after that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Policy {

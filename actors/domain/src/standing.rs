@@ -67,21 +67,14 @@ impl State {
     }
 
     pub(crate) fn is_held_for_a_failure(&self) -> bool {
-        let holds = (self.plan.iter()).any(|plan| plan.policy.on_failure == OnFailure::Hold);
-        let is_held = |release: &Release| {
-            release.ending.is_none() && release.requests.pause && release.tally.failure.is_some()
-        };
-        holds && self.running().is_some_and(is_held)
+        let is_held = |release: &Release| release.requests.pause && release.tally.failure.is_some();
+        self.on_failure() == OnFailure::Hold && self.in_steps().is_some_and(is_held)
     }
 
     /// It holds only once every decision on this workload has been recorded.
     pub fn fate(&self, workload: &Workload) -> Fate {
         let last = self.progress.release.as_ref();
-        let rejects = |release: &Release| {
-            release.revision == workload.revision
-                && release.ending.is_some_and(Ending::rejects_revision)
-                && !release.requests.retry
-        };
+        let rejects = |release: &Release| release.rejects(&workload.revision);
         // A policy's revert is on record just as a user's is.
         let may_revert = (self.plan.as_ref()).is_some_and(|plan| {
             plan.policy.may_revert && matches!(plan.style, Style::Partition | Style::BlueGreen)

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::decide::after;
 use crate::{
-    Check, CheckRole, Ending, Finding, Mark, Mode, Overruled, Plan, Pods, Policy, Problem, Reach,
-    Rounds, Routes, Style, Tally, Task, TaskList, Weight, Wish, Worker, is_default,
+    Check, CheckRole, Ending, Finding, Mark, Mode, OnFailure, Overruled, Plan, Pods, Policy,
+    Problem, Reach, Rounds, Routes, Style, Tally, Task, TaskList, Weight, Wish, Worker, is_default,
 };
 
 /// It is part of an event, so like one it only gains fields.
@@ -195,6 +195,23 @@ impl Release {
         self.requests.promote || self.in_rollback_window
     }
 
+    /// Whether its workload is ours for now: it runs, or has left a hold.
+    pub fn has_claim(&self) -> bool {
+        self.ended_at.is_none() || self.ending.is_some_and(Ending::keeps_hold)
+    }
+
+    /// Whether its ending keeps this revision from being released again.
+    pub(crate) fn rejects(&self, revision: &Revision) -> bool {
+        self.revision == *revision
+            && !self.requests.retry
+            && self.ending.is_some_and(Ending::rejects_revision)
+    }
+
+    /// Whether Flagger had replaced the stable template, of which it keeps no record.
+    pub fn has_no_way_back(&self) -> bool {
+        self.is_inherited && self.stable.iter().any(Stable::is_unrecorded)
+    }
+
     pub fn is_stable(&self, revision: &Revision) -> bool {
         self.stable.as_ref().map(|stable| &stable.revision) == Some(revision)
     }
@@ -242,11 +259,18 @@ impl State {
         release.filter(|release| release.ended_at.is_none())
     }
 
+    /// The running release, until it has taken an ending.
+    pub fn in_steps(&self) -> Option<&Release> {
+        self.running().filter(|release| release.ending.is_none())
+    }
+
     /// Whether the plan's workload is ours for now: mid-release, or held after one.
     pub fn has_claim(&self) -> bool {
-        self.progress.release.as_ref().is_some_and(|release| {
-            release.ended_at.is_none() || release.ending.is_some_and(Ending::keeps_hold)
-        })
+        (self.progress.release.as_ref()).is_some_and(Release::has_claim)
+    }
+
+    pub(crate) fn on_failure(&self) -> OnFailure {
+        (self.plan.as_ref()).map_or_else(OnFailure::default, |plan| plan.policy.on_failure)
     }
 
     /// Whether everything is undone, so that the object may go.
@@ -275,8 +299,7 @@ impl State {
 
     /// Whether the release may not move towards more pods or traffic.
     pub fn is_halted(&self) -> bool {
-        let going_forward = self.running().is_some_and(|r| r.ending.is_none())
-            && !self.progress.stage.is_rerouting();
+        let going_forward = self.in_steps().is_some() && !self.progress.stage.is_rerouting();
         going_forward && (self.problem.is_some() || self.is_paused() || self.mode.lets_go())
     }
 

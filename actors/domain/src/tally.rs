@@ -16,7 +16,7 @@ pub struct Tally {
     pub metrics_since: Option<Timestamp>,
     /// The last round on record.
     pub last: Option<LastRound>,
-    /// Since when no round has been conclusive.
+    /// The first inconclusive round since one last passed.
     pub doubt_since: Option<Timestamp>,
     /// What the gate that is awaited last said.
     pub refusal: Option<String>,

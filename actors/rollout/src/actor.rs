@@ -189,7 +189,7 @@ impl RolloutActor {
         if patience::rests(state) || state.seq / EVENTS_BETWEEN_SNAPSHOTS > stretch {
             keep(&services.log, Journal::NAME, envelopes, journal);
         }
-        let rollout = (services.cache).get(owner.kind, &owner.namespace, &owner.name);
+        let rollout = services.find(owner);
         if !self.conductor.gives_way(rollout.as_ref(), state) {
             let needs_crew = !crew::is_at_rest(state);
             self.tell_wishes(needs_crew, ctx);

@@ -68,9 +68,7 @@ impl Told for Annotated {
     }
 
     fn next(&self, &Moment { view, owner, .. }: &Moment) -> Next {
-        let found = view.get(owner.kind, &owner.namespace, &owner.name);
-        let found =
-            found.filter(|found| found.uid() == owner.uid && strategy::is_taken_over(found));
+        let found = view.find(owner).filter(strategy::is_taken_over);
         let rollout = workloads::rollout_of(view, owner.kind, &owner.namespace, &owner.name);
         let is_released_by_rollout =
             |found: &Object| rollout.is_some() && workloads::is_held(found);

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{Event as KubeEvent, EventSource, ObjectReferenc
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::api::PostParams;
 use kube::{Api, Client};
+use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tracing::{info, warn};
 use tranche_cluster::{Fence, Owner, names};
@@ -110,7 +111,7 @@ impl Announcer {
             }),
             ..KubeEvent::default()
         };
-        if self.0.try_send(announcement).is_err() {
+        if let Err(TrySendError::Full(_)) = self.0.try_send(announcement) {
             warn!("too many Events are waiting; dropped one");
         }
     }

@@ -35,8 +35,7 @@ impl Look {
         log: Option<&str>,
         now: Timestamp,
     ) -> Look {
-        let rollout = view.get(owner.kind, &owner.namespace, &owner.name);
-        let rollout = rollout.filter(|rollout| rollout.uid() == owner.uid);
+        let rollout = view.find(owner);
         let takeover = (rollout.as_ref().and(log))
             .and_then(|_| takeover::of(view, owner, rollout.as_ref()?, (state, defaults), now));
         // What this log knows of it is from before the peer had it.

@@ -108,6 +108,17 @@ impl Registry {
                     this.spawn(owner, ctx)
                 });
             }
+            Ok(Err(_)) if self.services.has_passed_on(&owner) => {
+                slot.report.take().inspect(JoinHandle::abort);
+                self.rollouts.remove(&owner.uid);
+            }
+            // Such as too many open files, or retention cutting the stream meanwhile.
+            Ok(Err(JournalError::Store(error))) if !error.is_damage() => {
+                slot.report(&owner, &describe(&error), &self.services);
+                ctx.run_later(slot.backoff.next_delay(), |this, ctx| {
+                    this.spawn(owner, ctx)
+                });
+            }
             // Neither of these is tried again, which would read the same bytes.
             Ok(Err(error)) => slot.report(&owner, &describe(&error), &self.services),
             Err(_) => slot.report(&owner, "replaying its events panicked", &self.services),

@@ -49,8 +49,7 @@ impl Told for SharedRoutes {
 
     fn next(&self, moment: &Moment) -> Next {
         let owner = moment.owner;
-        let found = moment.view.get(owner.kind, &owner.namespace, &owner.name);
-        let Some(object) = found.filter(|found| found.uid() == owner.uid) else {
+        let Some(object) = moment.view.find(owner) else {
             return Next::Stop;
         };
         let turn = Turn {

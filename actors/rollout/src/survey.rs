@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use tranche_cluster::role::Scene;
-use tranche_cluster::{Kind, Object, Owner, Sighting, View, apis, peers, status};
-use tranche_domain::{Legacy, Plan, Policy, Problem, State};
+use tranche_cluster::{Kind, Object, Owner, Sighting, View, apis, direct_abort, peers, status};
+use tranche_domain::{Legacy, Plan, Policy, Problem, State, evolve};
 
 use crate::look::Look;
 
@@ -12,7 +12,7 @@ pub struct Survey {
     pub object: Object,
     /// As written, or what is wrong with it.
     pub plan: Result<Plan, String>,
-    /// By its checkpoint, with that plan.
+    /// By its checkpoint and any abort that is yet to be recorded, with that plan.
     pub state: State,
     /// The first, and then any of its checks.
     pub problems: Vec<Problem>,
@@ -24,17 +24,19 @@ pub struct Survey {
 impl Survey {
     /// None if it is gone.
     pub fn of(view: &View, owner: &Owner, now: Timestamp) -> Option<Survey> {
-        let object = view.get(owner.kind, &owner.namespace, &owner.name);
-        let object = object.filter(|found| found.uid() == owner.uid)?;
+        let object = view.find(owner)?;
         let (kind, defaults) = (owner.kind, Policy::default());
         let (plan, _) = apis::plan(kind, &object, view, &defaults, &State::default());
         let checkpoint = status::checkpoint(&object).ok().flatten();
-        let state = State {
+        let mut state = State {
             plan: plan.clone().ok().map(|plan| plan.with_checks().into()),
             mode: apis::mode(kind, &object),
             progress: checkpoint.map(|at| at.progress).unwrap_or_default(),
             ..State::default()
         };
+        if let Some(event) = direct_abort::read(&object).and_then(|abort| abort.judge(&state)) {
+            state = evolve(state, &event, now);
+        }
         let look = Look::take(view, owner, &state, &defaults, None, now);
         let scene = plan
             .as_ref()

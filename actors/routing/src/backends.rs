@@ -2,18 +2,44 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
 use tranche_cluster::flagger::primary_of;
 use tranche_cluster::json::{entries, items};
 use tranche_cluster::role::{Reaction, ensure, not_yet};
 use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, Object, Stakes, Write, pod};
-use tranche_domain::Weight;
+use tranche_domain::{Promotion, Weight};
 
 use crate::provider::Share;
 use crate::{Site, generated};
 
 /// The ready pods of a Service, by name. A dual-stack pod counts once.
 pub(crate) fn ready_pods(site: &Site, service: &str) -> BTreeSet<String> {
+    ready_endpoints(site, service, |endpoint| match pod_of(endpoint) {
+        // A slice goes on listing a pod for a moment after it was taken away.
+        Some(name) => site.get(Kind::Pod, name).filter(pod::is_live).map(|_| name),
+        None => endpoint["addresses"][0].as_str(),
+    })
+}
+
+/// One that is being deleted, while a proxy would still send it requests.
+fn doomed_pod(site: &Site, service: &str) -> Option<String> {
+    // Such a Service lists a pod for as long as it exists.
+    let lists_all = site.get(Kind::Service, service)?["spec"]["publishNotReadyAddresses"] == true;
+    let is_doomed = |name: &&str| site.get(Kind::Pod, name).is_some_and(|it| it.is_deleting());
+    let mut doomed = ready_endpoints(site, service, |it| pod_of(it).filter(is_doomed));
+    doomed.pop_first().filter(|_| !lists_all)
+}
+
+fn pod_of(endpoint: &Value) -> Option<&str> {
+    endpoint["targetRef"]["name"].as_str()
+}
+
+fn ready_endpoints(
+    site: &Site,
+    service: &str,
+    name: impl Fn(&Value) -> Option<&str>,
+) -> BTreeSet<String> {
     let Some(service) = site.get(Kind::Service, service) else {
         return BTreeSet::new();
     };
@@ -27,11 +53,7 @@ pub(crate) fn ready_pods(site: &Site, service: &str) -> BTreeSet<String> {
     current
         .flat_map(|slice| items(&slice["endpoints"]))
         .filter(|endpoint| endpoint["conditions"]["ready"] != false)
-        .filter_map(|endpoint| match endpoint["targetRef"]["name"].as_str() {
-            // A slice goes on listing a pod for a moment after it was taken away.
-            Some(name) => site.get(Kind::Pod, name).filter(pod::is_live).map(|_| name),
-            None => endpoint["addresses"][0].as_str(),
-        })
+        .filter_map(name)
         .map(str::to_owned)
         .collect()
 }
@@ -133,5 +155,53 @@ pub(crate) fn stable_can_take_more(site: &Site) -> Reaction<()> {
             "Service {service} has no ready endpoint to take the traffic back{way_out}"
         ));
     }
-    Ok(())
+    // Nothing is urgent after a promotion, and a proxy that is busy keeps what it sees for seconds.
+    let release = site.scene.and_then(|scene| scene.release);
+    let promoted = release.filter(|it| it.promotion == Promotion::Done && it.ended_at.is_none());
+    match promoted.and_then(|_| doomed_pod(site, service)) {
+        Some(pod) => not_yet(format!(
+            "Service {service} still lists {pod}, which is being deleted"
+        )),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tranche_cluster::role::Scene;
+    use tranche_cluster::{Cache, Owner, kruise};
+
+    use super::*;
+    use crate::samples::{named, release, rollout};
+
+    #[test]
+    fn after_a_promotion_traffic_waits_until_the_old_pods_are_unlisted() {
+        let (cache, rollout) = (Cache::default(), rollout());
+        let (owner, plan) = (
+            Owner::of(Kind::Rollout, &rollout),
+            kruise::plan(&rollout).unwrap(),
+        );
+        let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+        cache.insert(Kind::Pod, named("old", deleted));
+        cache.insert(Kind::Pod, named("new", json!({})));
+        for (ending, promotion, is_listed, lists_all, waits) in [
+            ("Promoted", "Done", true, false, true),
+            ("Promoted", "Done", false, false, false),
+            ("Promoted", "Done", true, true, false),
+            ("Aborted", "NotStarted", true, false, false),
+        ] {
+            let spec = json!({"spec": {"publishNotReadyAddresses": lists_all}});
+            cache.insert(Kind::Service, named("web", spec));
+            let old = json!({"targetRef": {"name": "old"}, "conditions": {"ready": is_listed}});
+            let labels = json!({"kubernetes.io/service-name": "web"});
+            let slice = json!({"metadata": {"labels": labels}, "endpoints": [old, {"targetRef": {"name": "new"}}]});
+            cache.insert(Kind::EndpointSlice, named("web", slice));
+            let (mut reader, release) = (cache.reader(), release(ending, promotion));
+            let view = reader.view();
+            let scene = Scene::new(&owner, &plan, Some(&release), &view);
+            let reaction = stable_can_take_more(&Site::of(&scene).unwrap());
+            assert_eq!(reaction.is_err(), waits, "{ending} {is_listed} {lists_all}");
+        }
+    }
 }

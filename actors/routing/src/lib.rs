@@ -14,6 +14,8 @@ mod others;
 mod pinning;
 mod provider;
 mod recede;
+#[cfg(test)]
+mod samples;
 mod services;
 mod site;
 mod twin;

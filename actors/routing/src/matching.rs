@@ -1,5 +1,7 @@
 //! Request matches, for the routes that have rules of their own to narrow down.
 
+use regex_syntax::ast::Ast;
+use regex_syntax::ast::parse::Parser;
 use serde_json::{Value, json};
 use tranche_cluster::flagger::escaped;
 use tranche_cluster::{json, names};
@@ -70,12 +72,7 @@ impl Prefixes {
 
 /// What every text that a regular expression matches whole starts with.
 fn literal_start(pattern: &str) -> &str {
-    let mut depth = 0i32;
-    let has_alternatives = pattern.chars().any(|c| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        c == '|' && depth <= 0
-    });
-    let pattern = if has_alternatives {
+    let pattern = if has_alternatives(pattern) {
         ""
     } else {
         pattern.trim_start_matches('^')
@@ -85,6 +82,15 @@ fn literal_start(pattern: &str) -> &str {
     // These make the character before them optional.
     let is_optional = rest.starts_with(['?', '*', '{']);
     literal.strip_suffix(|_| is_optional).unwrap_or(literal)
+}
+
+/// Outside any group. One that cannot be parsed may have.
+fn has_alternatives(pattern: &str) -> bool {
+    let parsed = Parser::new().parse(pattern);
+    parsed.map_or_else(
+        |_| pattern.contains('|'),
+        |ast| matches!(ast, Ast::Alternation(_)),
+    )
 }
 
 fn is_special(c: char) -> bool {
@@ -162,6 +168,9 @@ mod tests {
             ("/api", "~^/api/(a|b)", Some("~^/api/(a|b)")),
             ("/api", "~/api/?x", None),
             ("/api", "~/api/a|/b", None),
+            ("/api", r"~/api/\(a|/b", None),
+            ("/api", "~/api/[(]a|/b", None),
+            ("/api", "~/api/(a|b)/[0-9|]", Some("~/api/(a|b)/[0-9|]")),
             ("~/a.*", "/", Some("~/a.*")),
             ("~/a.*", "/a/b", None),
         ] {

@@ -78,10 +78,13 @@ impl<'a> Site<'a> {
         if !self.has_primary() {
             self.stable_service()?;
         }
-        self.subsets()
-            .try_for_each(|subset| subset.initialize(self))?;
-        self.providers()
-            .try_for_each(|provider| provider.initialize(self))?;
+        let mut obstacles =
+            Vec::from_iter(self.subsets().filter_map(|it| it.initialize(self).err()));
+        obstacles.extend(self.providers().filter_map(|it| it.initialize(self).err()));
+        // A route that is missing, as from the files that are linted, hides no fault of another.
+        if let Some(first) = obstacles.into_iter().min_by_key(Obstacle::is_absence) {
+            return Err(first);
+        }
         let mut cautions: Vec<_> = self.providers().filter_map(|p| p.caution(self)).collect();
         cautions.extend(self.subsets().filter_map(|subset| subset.caution(self)));
         for (name, traffic) in wanted {

@@ -31,7 +31,7 @@ pub(crate) trait Driver {
         sighting::by_pods(scene, subject)
     }
 
-    /// Makes what a peer has left fit for the other methods. It comes before each of them.
+    /// Makes what a peer has left fit for the other methods. It comes before each that acts on a wish.
     fn inherit(&self, scene: &Scene) -> Reaction<()> {
         claim::renew_lapsed_hold(scene)
     }

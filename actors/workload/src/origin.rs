@@ -65,7 +65,7 @@ fn compare(field: String, old: &Value, new: &Value, found: &mut Vec<Change>) {
         let is_whole = old.is_array() || new.is_array();
         match (was, is) {
             (Some(only), None) | (None, Some(only)) if is_whole => {
-                let mut change = Change::of(name.clone(), how(was.is_some(), is.is_some()));
+                let mut change = Change::of(shortened(name), how(was.is_some(), is.is_some()));
                 let image = only["image"].as_str().filter(|_| is_container(name));
                 let side = was.map_or(&mut change.to, |_| &mut change.from);
                 *side = image.map(shortened);
@@ -79,7 +79,10 @@ fn compare(field: String, old: &Value, new: &Value, found: &mut Vec<Change>) {
     }
     let order = |list| Vec::from_iter(items(list).iter().map(|item| &item["name"]));
     if found.len() == before && order(old) != order(new) {
-        found.push(Change::of(format!("the order of {field}"), How::Changed));
+        found.push(Change::of(
+            shortened(&format!("the order of {field}")),
+            How::Changed,
+        ));
     }
 }
 

@@ -66,10 +66,8 @@ pub(crate) fn is_between_releases(scene: &Scene) -> bool {
 
 /// For a workload that runs the new pods itself.
 pub(crate) fn by_pods(scene: &Scene, subject: &Subject) -> Sighting {
-    let claim = scene.release.filter(|release| {
-        let holds = release.ended_at.is_none() || release.ending.is_some_and(|e| e.keeps_hold());
-        holds && release.promotion == Promotion::NotStarted
-    });
+    let claim =
+        (scene.release).filter(|it| it.has_claim() && it.promotion == Promotion::NotStarted);
     let claimed = claim.and_then(|release| release.stable.as_ref());
     let stable = subject.stable(claimed).map(|found| {
         let passed = stable::in_place_of(scene, subject, &found).filter(|_| claimed.is_none());

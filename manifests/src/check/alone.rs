@@ -32,6 +32,7 @@ pub(super) fn check(
         Kind::ReleasePolicy => {
             let mut errors = [policy::faults(object), metrics::of_policy(object)].concat();
             // Both find a query that is too long.
+            errors.sort();
             errors.dedup();
             (errors, Vec::new())
         }

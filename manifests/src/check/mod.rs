@@ -35,6 +35,7 @@ pub(crate) struct Runnable {
     pub(crate) plan: Plan,
     pub(crate) replicas: Option<u32>,
     pub(crate) is_autoscaled: bool,
+    pub(crate) is_narrowed: bool,
     pub(crate) shared_traffic: Option<Traffic>,
 }
 

@@ -72,6 +72,8 @@ impl Review<'_> {
             mode: apis::mode(kind, object),
             replicas: size::of(&scene),
             is_autoscaled: kind == Kind::Canary && Canary(object.clone()).is_autoscaled(),
+            is_narrowed: kind == Kind::Canary
+                && Canary(object.clone()).splits_matches(self.view.settings()),
             shared_traffic: shared.and_then(|found| Some(shared::request(&found).ok()?.1)),
             plan,
         })
@@ -149,8 +151,7 @@ impl Review<'_> {
             .iter()
             .filter_map(|metric| metric.template_ref.as_ref())
         {
-            let namespace = template.namespace.as_ref().filter(|name| !name.is_empty());
-            let namespace = namespace.unwrap_or(&self.owner.namespace);
+            let namespace = template.namespace_for(self.owner);
             neighbours::stand_in(self.cache, Kind::MetricTemplate, namespace, &template.name);
         }
         if let Err(problem) = tranche_analysis::verify(scene) {
@@ -184,8 +185,7 @@ impl Review<'_> {
 
     fn is_absence(&self, message: &str) -> bool {
         let lacks_scripts = self.view.members(Kind::ConfigMap).is_empty();
-        message.ends_with(" does not exist")
-            || (lacks_scripts && message.contains(" has no script "))
+        Problem::tells_of_absence(message) || (lacks_scripts && message.contains(" has no script "))
     }
 
     fn stand_in(&self, kind: Kind, name: &str) {

@@ -30,6 +30,7 @@ pub(super) fn outline(rollout: &Runnable, run: &Run) -> Outline {
         workload: format!("{}/{}", plan.workload.kind, plan.workload.name),
         replicas: rollout.replicas,
         autoscaled: rollout.is_autoscaled,
+        narrowed: rollout.is_narrowed,
         routing: plan.routing.as_ref().map(|routing| outline::Routing {
             service: routing.stable_service.clone(),
             routes: (routing.routes.iter().map(Route::kind_and_name))

@@ -19,6 +19,8 @@ pub struct Outline {
     pub(super) workload: String,
     pub(super) replicas: Option<u32>,
     pub(super) autoscaled: bool,
+    /// Its weights split only the requests that match.
+    pub(super) narrowed: bool,
     pub(super) routing: Option<Routing>,
     pub(super) shared_routing: Option<SharedRouting>,
     pub(super) policy: Policy,

@@ -68,6 +68,7 @@ impl Outline {
         };
         lines.push(Line::Row("pods", format!("{pods}{range}")));
         lines.extend(rows("then", &step.before_traffic));
+        let share = |traffic| share(traffic, self.narrowed);
         let shared = self
             .shared_routing
             .as_ref()
@@ -103,7 +104,7 @@ fn rows(label: &'static str, tasks: &[Task]) -> Vec<Line> {
     tasks.iter().map(row).collect()
 }
 
-fn share(traffic: &Traffic) -> String {
+fn share(traffic: &Traffic, is_narrowed: bool) -> String {
     let matching = format!(
         "requests that match by {}",
         traffic.matches.join(", or by ")
@@ -111,6 +112,7 @@ fn share(traffic: &Traffic) -> String {
     let requests = match (traffic.matches.is_empty(), traffic.weight) {
         _ if traffic.mirror > 0 => format!("a copy of {}%", traffic.mirror),
         (true, 0) => "none".to_owned(),
+        (true, weight) if is_narrowed => format!("{weight}% of the requests that match"),
         (true, weight) => format!("{weight}%"),
         (false, 0) => matching,
         (false, weight) => format!("{matching}, and {weight}% of the rest,"),

@@ -208,3 +208,16 @@ fn directories_without_copies_are_applied_together() {
         ]
     );
 }
+
+#[test]
+fn a_route_that_the_files_lack_hides_no_fault_of_another() {
+    let gateway = "gateway: { httpRouteName: web }";
+    let both = edit(
+        ROLLOUT,
+        gateway,
+        &format!("{gateway}\n          ingress: {{ name: web }}"),
+    );
+    let found = lint(documents(&[&both, &edit(ROUTE, "web, port", "api, port")]));
+    assert_eq!(found.len(), 1, "{found:?}");
+    assert!(found[0].contains("no rule of HTTPRoute web"), "{found:?}");
+}

@@ -201,3 +201,11 @@ fn a_size_that_is_no_number_is_not_taken_for_zero() {
         ]
     );
 }
+
+#[test]
+fn weights_beside_a_match_are_told_to_split_only_what_matches() {
+    let narrowed = format!("{CANARY}    match: [{{ headers: {{ x-team: {{ exact: qa }} }} }}]\n");
+    assert!(text(&narrowed).contains("traffic: 25% of the requests that match to the new version"));
+    assert!(text(CANARY).contains("traffic: 25% to the new version"));
+    assert_eq!(plan(narrowed)["narrowed"], true);
+}

@@ -181,3 +181,13 @@ fn a_policys_own_query_is_faulted_at_the_policy() {
     assert_eq!(lint(&policy), expected);
     assert_eq!(lint(documents(&[&policy, ROLLOUT])), expected);
 }
+
+#[test]
+fn a_query_that_is_too_long_is_faulted_once() {
+    let long = "x".repeat(300 << 10);
+    let found = lint(format!(
+        "{POLICY}  analysis:\n    metrics:\n      - {{ name: a, threshold: 1, query: '{{{{ nope }}}}' }}\n      \
+         - {{ name: b, threshold: 1, query: {long} }}\n"
+    ));
+    assert_eq!(found.len(), 2, "{found:?}");
+}

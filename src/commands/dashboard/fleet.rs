@@ -14,8 +14,8 @@ use tranche_cluster::{Kind, apis};
 
 use super::{Line, Site, in_bursts};
 use crate::cli::Global;
+use crate::commands::objects::{refusal, untyped};
 use crate::commands::summary::Summary;
-use crate::commands::{refusal, untyped};
 use crate::output::explain;
 
 const BEFORE_RETRYING: Duration = Duration::from_secs(3);

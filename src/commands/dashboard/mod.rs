@@ -23,8 +23,9 @@ use serde_json::json;
 use self::guard::Guard;
 use super::summary::Summary;
 use crate::cli::Global;
-use crate::connect::{self, UsageOrConnection};
+use crate::connect;
 use crate::daemon::JSON_LINES;
+use crate::exit::UsageOrConnection;
 use crate::output;
 
 static PAGES: Dir = include_dir!("$CARGO_MANIFEST_DIR/dashboard/src");

@@ -16,9 +16,10 @@ use tranche_cluster::{Kind, Object};
 use super::{Line, Site, in_bursts, refusal};
 use crate::cli::{self, Name};
 use crate::commands::follower::{self, News};
+use crate::commands::objects::{api, changes, status_code};
 use crate::commands::summary::{self, StepSummary, Summary};
 use crate::commands::ticket::Daemons;
-use crate::commands::{api, changes, source, status_code, steer};
+use crate::commands::{source, steer};
 use crate::connect;
 use crate::output::explain;
 use crate::trail::why::{self, Asked, Why};
@@ -93,7 +94,7 @@ pub async fn command(site: Data<Site>, place: Place, Json(order): Json<Order>) -
             reason: order.reason.filter(|reason| !reason.is_empty()),
             user: None,
         };
-        let sent = steer::send(&client, spec, PATIENCE_WITH_A_COMMAND).await?;
+        let sent = steer::send(&site.global, &client, spec, PATIENCE_WITH_A_COMMAND).await?;
         anyhow::Ok(steer::effect(&sent.spec))
     };
     match sent.await {
@@ -124,7 +125,8 @@ pub async fn watch(site: Data<Site>, place: Place, choice: Query<Choice>) -> Htt
     };
     let scope = Scope::object(kind, namespace, &name);
     let of_object = changes(api(&client, kind), name).map(Change::Object);
-    let of_log = follower::follow(Daemons::of(client), scope, Filter::default()).map(Change::Log);
+    let of_log = follower::follow(Daemons::of(client, &site.global), scope, Filter::default())
+        .map(Change::Log);
     let bursts = in_bursts(stream::select(of_object, of_log));
     site.respond(bursts.filter_map(move |burst| std::future::ready(page.hear(burst))))
 }

@@ -7,6 +7,7 @@ use tranche_domain::{DirectAbort, Ending, Event, Promotion, Release, State, Styl
 use tranche_routing::Withdrawal;
 
 use super::report::{Record, Report};
+use crate::output::quoted;
 
 const ROLL_FORWARD: &str =
     "release the old template once admission runs, or ship it by hand as docs/emergencies.md says";
@@ -185,7 +186,6 @@ impl<'a> Situation<'a> {
         let Some(plan) = self.state.plan.as_deref() else {
             return Vec::new();
         };
-        let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
         if plan.style == Style::Canary {
             let label = format!("{}={}", names::CANARY_DEPLOYMENT_LABEL, plan.workload.name);
             return vec![format!(

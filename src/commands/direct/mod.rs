@@ -23,9 +23,11 @@ use tranche_routing::Withdrawal;
 
 use self::judge::{Next, Situation};
 use self::report::Report;
-use super::{get, one_namespace, read, steer, summary};
+use super::objects::{get, read};
+use super::{one_namespace, steer, summary};
 use crate::cli::{Global, SteerArgs};
-use crate::connect::{self, UsageOrConnection};
+use crate::connect;
+use crate::exit::{UsageOrConnection, past_a_closed_pipe};
 
 /// For a daemon that is running after all to see the note before it sees a route change.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -76,7 +78,7 @@ pub async fn abort(
             run.waiting_for
         )),
     };
-    run.report.print(global, &result)?;
+    past_a_closed_pipe(run.report.print(global, &result))?;
     result
 }
 

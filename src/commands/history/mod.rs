@@ -12,10 +12,11 @@ use tranche_store::Envelope;
 
 use self::timeline::Timeline;
 use super::follower::{self, News};
+use super::objects::status_code;
+use super::one_namespace;
 use super::source::Source;
 use super::store::LogPlace;
 use super::ticket::Daemons;
-use super::{one_namespace, status_code};
 use crate::cli::{self, Format, Global, Name};
 use crate::output;
 use crate::trail::{Filter, Scope, Told};

@@ -23,9 +23,10 @@ use tranche_rollout::Survey;
 
 use self::peers::Peers;
 use self::report::{Class, Report, Verdict};
-use super::{all_of, title};
+use super::objects::{all_of, title};
 use crate::cli::Global;
 use crate::connect;
+use crate::exit::past_a_closed_pipe;
 use crate::flags::RuleFlags;
 
 const NAMESPACES_AT_ONCE: usize = 8;
@@ -79,14 +80,12 @@ pub async fn preflight(global: &Global, args: PreflightArgs) -> Result<ExitCode>
         blockers.push("Rollouts are served only as v1alpha1; first upgrade Kruise to 0.5".into());
     }
     let report = Report::of(peers, verdicts, blockers);
-    report.print(global.output, args.values)?;
+    past_a_closed_pipe(report.print(global.output, args.values))?;
     Ok(ExitCode::from(u8::from(report.is_blocked())))
 }
 
 async fn has_only_alpha(client: &Client, global: &Global) -> Result<bool> {
-    let mut alpha = Kind::Rollout.resource();
-    (alpha.version, alpha.api_version) =
-        (Version::Alpha.name().into(), Version::Alpha.api_version());
+    let alpha = Version::Alpha.resource(Kind::Rollout);
     let found = all_of(client, &alpha, global.all_namespaces, ListParams::default()).await?;
     Ok(!found.is_empty())
 }
@@ -170,7 +169,7 @@ fn is_absence(problem: &Problem) -> bool {
     matches!(
         problem.reason,
         WorkloadMissing | ServiceMissing | RouteMissing
-    ) || problem.message.ends_with(" does not exist")
+    ) || Problem::tells_of_absence(&problem.message)
 }
 
 fn left_alone(object: &Object) -> Option<String> {

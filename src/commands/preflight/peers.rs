@@ -4,15 +4,14 @@ use std::fmt;
 
 use anyhow::Result;
 use kube::Client;
-use kube::api::ListParams;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tranche_cluster::json::{self, entries, items};
-use tranche_cluster::{Kind, Settings, names, peers};
+use tranche_cluster::{Settings, names, peers};
 use tranche_domain::{Peer, Weight};
 
 use super::flags::{SECRET, Translation};
-use crate::commands::{all_of, refusal};
+use crate::commands::objects::all_deployments;
 use crate::flags::RuleFlags;
 
 pub(super) struct Peers {
@@ -37,13 +36,8 @@ pub(super) struct Installation {
 
 impl Peers {
     pub(super) async fn find(client: &Client, rules: &RuleFlags) -> Result<Peers> {
-        let resource = Kind::Deployment.resource();
-        let (deployments, may_look) =
-            match all_of(client, &resource, true, ListParams::default()).await {
-                Err(error) if refusal(&error).is_some() => (Vec::new(), false),
-                listed => (listed?, true),
-            };
-        let installations = deployments.iter().filter_map(|found| {
+        let deployments = all_deployments(client).await?;
+        let installations = deployments.iter().flatten().filter_map(|found| {
             let (peer, container) = peers::run_by(found)?;
             Some(Installation {
                 peer,
@@ -56,7 +50,7 @@ impl Peers {
         });
         Ok(Peers {
             installations: installations.collect(),
-            may_look,
+            may_look: deployments.is_some(),
             settings: rules.over(Settings::default()),
             partition_limit: rules.partition_percent_limit,
         })

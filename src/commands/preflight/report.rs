@@ -76,11 +76,16 @@ impl Report {
         match format {
             _ if only_values => {
                 output::data(format.unwrap_or(Format::Yaml), &self.values)?;
-                output::aside(&self.summary())
+                self.conclusion().try_for_each(|line| output::aside(&line))
             }
             Some(format) => output::data(format, self),
             None => output::text(&self.text()?),
         }
+    }
+
+    fn conclusion(&self) -> impl Iterator<Item = String> {
+        let blockers = self.blockers.iter().map(|it| format!("Blocker: {it}"));
+        blockers.chain([self.summary()])
     }
 
     fn text(&self) -> Result<String> {
@@ -102,8 +107,7 @@ impl Report {
                 [heading].into_iter().chain(rows),
             )));
         }
-        let blockers = self.blockers.iter().map(|it| format!("Blocker: {it}"));
-        parts.push(lines(blockers.chain([self.summary()])));
+        parts.push(lines(self.conclusion()));
         parts.retain(|part| !part.is_empty());
         Ok(parts.join("\n"))
     }

@@ -9,7 +9,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, Args, Command};
 use tranche_store::{Address, Log};
 
-use crate::connect::UsageOrConnection;
+use crate::exit::UsageOrConnection;
 
 #[derive(Args)]
 #[group(id = "log", multiple = false)]

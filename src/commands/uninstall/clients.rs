@@ -6,7 +6,7 @@ use kube::api::DynamicObject;
 use kube::{Api, Client};
 use tranche_cluster::names;
 
-use crate::admission::webhooks;
+use crate::admission::{namespace_of, webhooks};
 use crate::cli::Global;
 use crate::connect;
 
@@ -38,10 +38,7 @@ impl Clients {
             config.auth_info.impersonate_groups = user.groups;
             config.auth_info.impersonate.clone_from(&impersonated);
         }
-        let account = daemon
-            .as_deref()
-            .and_then(|it| it.strip_prefix("system:serviceaccount:"));
-        let namespace = account.and_then(|it| it.split(':').next());
+        let namespace = daemon.as_deref().and_then(namespace_of);
         Ok(Clients {
             namespace: namespace.unwrap_or(names::USUAL_NAMESPACE).into(),
             writing: connect::client_of(config)?,

@@ -27,17 +27,16 @@ const MOST_NAMESPACES_APART: usize = 4;
 /// Returns what each that has not finished in time waits for, by its UID.
 pub(super) async fn run(
     clients: &Clients,
-    owners: Vec<Owner>,
-    script_namespaces: &[String],
+    owners: &[Owner],
+    settings: Settings,
     deadline: Instant,
 ) -> Result<HashMap<String, String>> {
     if owners.is_empty() {
         return Ok(HashMap::new());
     }
     let cache = Cache::lean(Settings {
-        fleet: fleet(&owners),
-        script_namespaces: script_namespaces.to_vec(),
-        ..Settings::default()
+        fleet: fleet(owners),
+        ..settings
     });
     // Ours may be gone, and are not needed.
     let kinds = Kind::ALL

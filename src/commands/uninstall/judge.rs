@@ -43,7 +43,7 @@ type Verdict = Result<(Departure, String), (String, String)>;
 impl Wishes {
     /// None if it is gone.
     pub(super) fn judge(&self, view: &View, owner: &Owner) -> Option<Course> {
-        let object = view.get(owner.kind, &owner.namespace, &owner.name)?;
+        let object = view.find(owner)?;
         let (left, peer) = (Departure::of(&object), peers::of_kind(owner.kind));
         if owner.kind == Kind::TrafficRouting {
             return Some(self.of_shared_routes(&object));
@@ -79,14 +79,15 @@ impl Wishes {
 
     fn of_shared_routes(&self, shared: &Object) -> Course {
         let left = Departure::of(shared);
+        let is_ours = !shared["status"]["tranche"].is_null();
         let (departure, what) = match self.to {
-            Some(_)
-                if !self.is_installed
-                    && left.is_some()
-                    && shared["status"]["tranche"].is_null() =>
-            {
+            Some(_) if !self.is_installed && left.is_some() && !is_ours => {
                 let what = "it loses our label".into();
                 return Course::Complete { what };
+            }
+            None if self.running.contains(&Peer::Kruise) && !is_ours => {
+                let why = format!("{} has it", Peer::Kruise);
+                return Course::Stay { why };
             }
             Some(peer) => (Departure::To(peer), "its routes stay as they are"),
             None => (
@@ -134,6 +135,10 @@ impl Wishes {
                 OnDeletion::HandBack,
                 format!("{workload} gets revision {revision}, ungated"),
             ),
+            _ if release.is_some_and(Release::has_no_way_back) => Err((
+                format!("revision {revision} of {workload} has failed in its promotion, and Flagger has kept no record of the stable template"),
+                "apply that template or a fix, and let the daemon release it; or give --unreleased=ship".into(),
+            )),
             Unreleased::Undo => back(
                 OnDeletion::RollBack,
                 format!("{workload} gets its stable template back"),

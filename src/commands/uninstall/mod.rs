@@ -8,35 +8,36 @@ mod hand_back;
 mod handover;
 mod judge;
 mod report;
+mod select;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::Client;
-use kube::api::ListParams;
 use tokio::time::{Instant, sleep, timeout_at};
 use tranche_cluster::departure::Departure;
 use tranche_cluster::role::{Reaction, Unfinished, ensure};
-use tranche_cluster::{
-    Kind, Lookup, Object, Owner, Settings, View, Write, WriteError, apis, json, kruise, names,
-    peers,
-};
+use tranche_cluster::{Lookup, Owner, Settings, View, Write, WriteError, json, names, peers};
 use tranche_domain::Peer;
 
 use self::clients::Clients;
 use self::judge::{Course, Wishes};
 use self::report::{Entry, Outcome, Report};
-use super::{all_of, refusal};
+use self::select::{Group, select};
+use super::objects::all_deployments;
 use crate::cli::{Global, duration, object_name};
-use crate::output::explain;
+use crate::exit::past_a_closed_pipe;
+use crate::output::{self, explain};
 
 /// For a daemon that is running to see the labels.
 const HEAD_START: Duration = Duration::from_secs(2);
+const LEFT_LABELLED: &str = "the daemon leaves alone what has the label tranche.dev/uninstalled, which could not be removed";
 const GROUPS_AT_ONCE: usize = 8;
 
 #[derive(Args)]
@@ -80,13 +81,6 @@ enum Unreleased {
     Ship,
 }
 
-/// The objects of one namespace that the same flags of the daemon have shaped.
-struct Group {
-    namespace: String,
-    settings: Settings,
-    owners: Vec<Owner>,
-}
-
 struct Run {
     clients: Clients,
     wishes: Wishes,
@@ -117,19 +111,19 @@ pub async fn uninstall(global: &Global, args: UninstallArgs) -> Result<ExitCode>
         clients,
     };
     let mut entries = run.judge().await?;
-    let is_refused = |entries: &[Entry]| entries.iter().any(|it| it.outcome == Outcome::Refused);
     if !args.dry_run && !is_refused(&entries) {
-        if run.label(&entries).await? {
-            sleep(HEAD_START).await;
-            // A release may have moved on until the daemon let go.
-            let before = std::mem::replace(&mut entries, run.judge().await?);
-            if is_refused(&entries) {
-                run.unlabel(&before).await?;
+        let before = entries;
+        let taken = run.take_from_the_daemon(&before).await;
+        // Nothing else has been done yet, and a rollout must not be left with no controller.
+        if !taken.as_ref().is_ok_and(|entries| !is_refused(entries)) {
+            match run.unlabel(&before).await.context(LEFT_LABELLED) {
+                Err(also) if taken.is_err() => drop(output::aside(&explain(&also))),
+                undone => undone?,
             }
         }
+        entries = taken?;
         if !is_refused(&entries) {
-            run.label(&entries).await?;
-            run.carry_out(&mut entries).await?;
+            run.carry_out(&mut entries).await;
         }
     }
     entries.sort_by_key(|it| (it.owner.namespace.clone(), it.owner.name.clone()));
@@ -137,98 +131,21 @@ pub async fn uninstall(global: &Global, args: UninstallArgs) -> Result<ExitCode>
         dry_run: args.dry_run,
         rollouts: entries,
     };
-    report.print(global.output)?;
+    past_a_closed_pipe(report.print(global.output))?;
     Ok(ExitCode::from(u8::from(!report.is_success())))
+}
+
+fn is_refused(entries: &[Entry]) -> bool {
+    entries.iter().any(|it| it.outcome == Outcome::Refused)
 }
 
 /// None for whoever may not look.
 async fn running_peers(client: &Client) -> Result<Vec<Peer>> {
-    let resource = Kind::Deployment.resource();
-    let mut all = match all_of(client, &resource, true, ListParams::default()).await {
-        Err(error) if refusal(&error).is_some() => Vec::new(),
-        listed => listed?,
-    };
+    let mut all = all_deployments(client).await?.unwrap_or_default();
     all.retain(|it| peers::is_scaled_up(it));
     Ok(Vec::from_iter(
         all.iter().filter_map(|it| Some(peers::run_by(it)?.0)),
     ))
-}
-
-/// A `TrafficRouting` goes with the last Rollout that names it.
-async fn select(
-    client: &Client,
-    global: &Global,
-    args: &UninstallArgs,
-    to: Option<Peer>,
-) -> Result<Vec<Group>> {
-    let list = async |kind: Kind, selector: &Option<String>| {
-        let mut params = ListParams::default();
-        params.label_selector.clone_from(selector);
-        let is_meant = to.is_none_or(|peer| peer == peers::of_kind(kind));
-        match is_meant {
-            true => all_of(client, &kind.resource(), global.all_namespaces, params).await,
-            false => Ok(Vec::new()),
-        }
-    };
-    let mut chosen = Vec::new();
-    for kind in apis::KINDS {
-        chosen.extend(
-            list(kind, &args.selector)
-                .await?
-                .into_iter()
-                .map(|it| (kind, it)),
-        );
-    }
-    let rollouts = list(Kind::Rollout, &None).await?;
-    let matching = list(Kind::TrafficRouting, &args.selector).await?;
-    for shared in list(Kind::TrafficRouting, &None).await? {
-        let names_it = |it: &&Object| {
-            let plan = kruise::plan(it)
-                .ok()
-                .filter(|_| it.namespace() == shared.namespace());
-            plan.is_some_and(|plan| plan.shared_routes.as_deref() == Some(shared.name()))
-        };
-        let is_chosen = |it: &Object| chosen.iter().any(|(_, found)| found.uid() == it.uid());
-        let users = Vec::from_iter(rollouts.iter().filter(names_it));
-        let is_meant = matching.iter().any(|it| it.uid() == shared.uid())
-            || users.iter().any(|it| is_chosen(it));
-        let is_kruises = to.is_none()
-            && users
-                .iter()
-                .any(|it| peers::has_peers_status(Kind::Rollout, it));
-        if is_meant
-            && !is_kruises
-            && users
-                .iter()
-                .all(|it| is_chosen(it) || Departure::of(it).is_some())
-        {
-            chosen.push((Kind::TrafficRouting, shared));
-        }
-    }
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (kind, found) in chosen {
-        let status = &found["status"];
-        let router = status["tranche"]["router"]
-            .as_str()
-            .unwrap_or(Settings::ROUTER);
-        let tracks_configs = kind != Kind::Canary || status["trackedConfigs"].is_object();
-        let key = (
-            found.namespace().to_owned(),
-            router.to_owned(),
-            tracks_configs,
-        );
-        groups.entry(key).or_default().push(Owner::of(kind, &found));
-    }
-    let group = |((namespace, router, tracks_configs), owners)| Group {
-        settings: Settings {
-            router,
-            tracks_configs,
-            ..Settings::default()
-        },
-        namespace,
-        owners,
-    };
-    Ok(groups.into_iter().map(group).collect())
 }
 
 impl Run {
@@ -241,14 +158,25 @@ impl Run {
         Ok(entries?.into_iter().flatten().collect())
     }
 
-    /// Returns whether any was new.
-    async fn label(&self, entries: &[Entry]) -> Result<bool> {
-        self.relabel(entries, |entry| match &entry.course {
+    /// Judges them again, since a release may move on until the daemon has let go.
+    async fn take_from_the_daemon(&self, entries: &[Entry]) -> Result<Vec<Entry>> {
+        self.label(entries).await?;
+        if entries.iter().any(Entry::is_the_daemons) {
+            sleep(HEAD_START).await;
+        }
+        let again = self.judge().await?;
+        if !is_refused(&again) {
+            self.label(&again).await?;
+        }
+        Ok(again)
+    }
+
+    async fn label(&self, entries: &[Entry]) -> Result<()> {
+        let labelled = self.relabel(entries, |entry| match &entry.course {
             Course::Leave { departure, .. } => Some(Some(*departure)),
             _ => None,
-        })
-        .await?;
-        Ok(entries.iter().any(Entry::is_the_daemons))
+        });
+        labelled.await.context(self.clients.advice())
     }
 
     async fn unlabel(&self, entries: &[Entry]) -> Result<()> {
@@ -270,8 +198,7 @@ impl Run {
                 return Ok(());
             };
             self.settle(lookup, |view| {
-                let found = view.get(owner.kind, &owner.namespace, &owner.name);
-                ensure(found.and_then(|found| {
+                ensure(view.find(owner).and_then(|found| {
                     Write::edit(owner.kind, &found, "label", |edited| {
                         let path = ["metadata", "labels", names::UNINSTALLED_LABEL];
                         json::set(edited, &path, departure.map(Departure::label));
@@ -280,22 +207,11 @@ impl Run {
             })
             .await
         });
-        let done = each.await.into_iter().try_for_each(|(_, done)| done);
-        done.context(self.clients.advice())
+        each.await.into_iter().try_for_each(|(_, done)| done)
     }
 
-    async fn carry_out(&self, entries: &mut [Entry]) -> Result<()> {
-        let going_back = entries
-            .iter()
-            .filter(|it| it.goes_back())
-            .map(|it| it.owner.clone());
-        let stuck = hand_back::run(
-            &self.clients,
-            going_back.collect(),
-            &self.script_namespaces,
-            self.deadline,
-        )
-        .await?;
+    async fn carry_out(&self, entries: &mut [Entry]) {
+        let stuck = self.hand_back(entries).await;
         let each = self.for_each(async |lookup, owner| {
             if let Some(why) = stuck.get(&owner.uid) {
                 bail!("{why}");
@@ -326,7 +242,28 @@ impl Run {
                 .into_iter()
                 .for_each(|entry| entry.end(done.as_ref().err().map(explain)));
         }
-        Ok(())
+    }
+
+    /// Returns what each that has not finished in time waits for, by its UID.
+    async fn hand_back(&self, entries: &[Entry]) -> HashMap<String, String> {
+        let goes_back =
+            |owner: &&Owner| (entries.iter()).any(|it| it.owner == **owner && it.goes_back());
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for group in &self.groups {
+            let owners = group.owners.iter().filter(goes_back).cloned();
+            alike.entry(&group.flags).or_default().extend(owners);
+        }
+        let runs = alike.into_iter().map(async |(flags, owners)| {
+            let settings = Settings {
+                script_namespaces: self.script_namespaces.clone(),
+                ..flags.settings()
+            };
+            let ran = hand_back::run(&self.clients, &owners, settings, self.deadline).await;
+            ran.unwrap_or_else(|error| {
+                HashMap::from_iter(owners.into_iter().map(|it| (it.uid, explain(&error))))
+            })
+        });
+        join_all(runs).await.into_iter().flatten().collect()
     }
 
     /// Each group reads the cluster afresh, once.
@@ -340,7 +277,7 @@ impl Run {
             };
             let lookup = Lookup::new(
                 self.clients.reading.clone(),
-                group.settings.clone(),
+                group.flags.settings(),
                 &group.namespace,
             );
             let mut lookup = lookup.thorough().writing_by(self.clients.writing.clone());

@@ -7,7 +7,7 @@ use tranche_cluster::departure::Departure;
 
 use super::judge::Course;
 use crate::cli::Format;
-use crate::commands::title;
+use crate::commands::objects::title;
 use crate::output::{self, Cell};
 use crate::paint::Tone;
 

@@ -1,5 +1,5 @@
 //! `wait`: for a job that must know what became of the template that it applied. It reads only the
-//! rollout and its workload, so it needs no daemon to be up.
+//! rollout, its workload and a Canary's tracked configs, so it needs no daemon to be up.
 
 mod verdict;
 
@@ -13,12 +13,14 @@ use futures::{StreamExt, stream};
 use kube::Client;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
-use tranche_cluster::{Kind, Object, flagger, json, workloads};
+use tranche_cluster::{Kind, Object, apis, flagger, json, workloads};
 
 use self::verdict::{Awaited, Judge, Outcome, Sight, Verdict};
-use super::{api, changes, find, get, one_namespace, read, refusal};
+use super::objects::{api, changes, find, get, read, refusal};
+use super::one_namespace;
 use crate::cli::{self, Global, Name};
-use crate::connect::{self, UsageOrConnection};
+use crate::connect;
+use crate::exit::UsageOrConnection;
 use crate::output;
 use crate::paint::{Tone, paint};
 
@@ -143,14 +145,10 @@ async fn look(client: &Client, kind: Kind, first: &Object) -> Result<Option<Sigh
     let Some(rollout) = rollout.filter(|found| found.uid() == first.uid()) else {
         return Ok(None);
     };
-    let field = match kind {
-        Kind::Canary => "targetRef",
-        _ => "workloadRef",
-    };
-    let (reference, mut workload) = (&rollout["spec"][field], None);
+    let (reference, mut workload) = (apis::reference(kind, &rollout), None);
     let of_apps = || workloads::shape("apps/v1", reference["kind"].as_str()?);
     let Some(shape) = workloads::shape_named_by(reference).or_else(of_apps) else {
-        bail!("spec.{field} names no kind of workload that Tranche releases");
+        bail!("its spec names no kind of workload that Tranche releases");
     };
     if let Some(name) = reference["name"]
         .as_str()

@@ -107,7 +107,10 @@ pub async fn going_back_after_a_failure_starts_nothing(world: Arc<World>) -> Res
 }
 
 pub async fn a_deleted_primary_comes_back_on_the_stable_revision(world: Arc<World>) -> Result<()> {
-    let shop = Shop::serving(&world, "gatewayapi:v1").await?;
+    let mut shop = Shop::new(&world, "gatewayapi:v1").await?;
+    let spread = json!([{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": {"app": "web"}}}]);
+    shop.pod_spec()["topologySpreadConstraints"] = spread.clone();
+    shop.deploy().await?;
     shop.set_image("v2").await?;
     shop.abort(1).await?;
     let first = shop.api().get(&shop.primary()).await?;
@@ -141,7 +144,11 @@ pub async fn a_deleted_primary_comes_back_on_the_stable_revision(world: Arc<Worl
     shop.kubectl(&["delete", "canary/web", "--cascade=foreground"])
         .await?
         .ok()?;
-    shop.until_pods(&[("v3", 2)]).await?;
+    let pods = shop.until_pods(&[("v3", 2)]).await?;
+    assert_eq!(
+        column(&pods, "/spec/topologySpreadConstraints"),
+        [&spread; 2]
+    );
     shop.verify_with(traffic).await
 }
 

@@ -197,6 +197,117 @@ pub async fn a_failed_revision_stays_back_there_and_back_again(world: Arc<World>
     ensure_unharmed(&app, &traffic).await
 }
 
+pub async fn a_template_that_came_after_a_failure_is_released_by_a_retry(
+    world: Arc<World>,
+) -> Result<()> {
+    let (app, _hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    let canary = initialize(&app, &app.manifests.rollout, 2).await?;
+    route(&app, 0).await?;
+    let failed = json!({"phase": "Failed", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    app.api()
+        .patch_status(&canary, &json!({ "status": failed }))
+        .await?;
+    app.set_image("v3").await?;
+    app.api().until(&app.workload(), "seen", rolled_out).await?;
+    let_the_daemon_in(&app, &canary).await?;
+    until_phase(&app, "Failed").await?;
+    app.tranche("retry", &[]).await?.ok()?;
+    until_phase(&app, "WaitingPromotion").await.map(drop)
+}
+
+pub async fn a_failed_promotion_is_left_by_way_of_the_primary(world: Arc<World>) -> Result<()> {
+    let (app, _hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    let canary = initialize(&app, &app.manifests.rollout, 2).await?;
+    run_both_at(&app, "unpromotable").await?;
+    report(&app, &canary, "Failed", 100).await?;
+    let traffic = app.traffic().await?;
+    let_the_daemon_in(&app, &canary).await?;
+    until_taken_over(&app).await?;
+    until_phase(&app, "Failed").await?;
+    let refusal = in_namespace(&app, "uninstall --unreleased=undo").await?;
+    ensure!(
+        refusal.code == 1 && refusal.stdout.contains("no record"),
+        "{refusal:?}"
+    );
+
+    app.set_image("v3").await?;
+    until_the_primary_is_awaited(&app).await?;
+    let mend = ["set", "image", "deployment/web-primary", "app=app:v1"];
+    app.kubectl(&mend).await?.ok()?;
+    until_phase(&app, "WaitingPromotion").await?;
+    app.until_pods(&[("v1", 2), ("v3", 2)]).await?;
+    ensure_unharmed(&app, &traffic).await
+}
+
+pub async fn flaggers_share_does_not_return_to_a_primary_without_pods(
+    world: Arc<World>,
+) -> Result<()> {
+    let (app, _hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    let canary = initialize(&app, &app.manifests.rollout, 2).await?;
+    run_both_at(&app, "unpromotable").await?;
+    app.set_image("v2").await?;
+    app.api()
+        .until(&app.workload(), "rolled out", rolled_out)
+        .await?;
+    report(&app, &canary, "Progressing", 100).await?;
+    app.api()
+        .patch_status(&canary, &json!({"status": {"failedChecks": 99}}))
+        .await?;
+    let traffic = app.traffic().await?;
+    let_the_daemon_in(&app, &canary).await?;
+    until_the_primary_is_awaited(&app).await?;
+    ensure_share(&traffic, "v2", 100.0).await?;
+
+    app.set_image("v3").await?;
+    let waits =
+        |status: &Value| status["tranche"]["workload"]["revision"] != status["tranche"]["revision"];
+    app.until("aware of the fix", waits).await?;
+    ensure_share(&traffic, "v2", 100.0).await
+}
+
+pub async fn a_fix_is_released_though_the_primary_has_no_pod(world: Arc<World>) -> Result<()> {
+    let (app, _hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    let canary = initialize(&app, &app.manifests.rollout, 2).await?;
+    run_both_at(&app, "unpromotable").await?;
+    route(&app, 30).await?;
+    report(&app, &canary, "Progressing", 30).await?;
+    let before_the_fix = json!({"status": {"lastTransitionTime": "2020-01-01T00:00:00Z"}});
+    app.api().patch_status(&canary, &before_the_fix).await?;
+    app.set_image("v3").await?;
+    app.api()
+        .until(&app.workload(), "rolled out", rolled_out)
+        .await?;
+    let_the_daemon_in(&app, &canary).await?;
+    until_phase(&app, "WaitingPromotion").await.map(drop)
+}
+
+/// The target has all the traffic, and the primary no ready pod.
+async fn run_both_at(app: &App, tag: &str) -> Result<()> {
+    app.set_image(tag).await?;
+    app.api()
+        .patch(&app.workload(), &json!({"spec": {"replicas": 2}}))
+        .await?;
+    app.until_pods(&[("v1", 2), (tag, 2)]).await?;
+    route(app, 100).await?;
+    let mut template = primary(app).await?["spec"]["template"].take();
+    template["spec"]["containers"][0]["image"] = json!(format!("app:{tag}"));
+    let strategy = json!({"type": "Recreate", "rollingUpdate": null});
+    let spec = json!({"spec": {"template": template, "strategy": strategy}});
+    let primary = Kind::Deployment.named(&app.namespace, "web-primary");
+    app.api().patch(&primary, &spec).await?;
+    let is_stuck = |it: &Value| {
+        it["status"]["updatedReplicas"] == 2 && it["status"]["readyReplicas"].is_null()
+    };
+    app.api().until(&primary, "stuck", is_stuck).await.map(drop)
+}
+
+async fn until_the_primary_is_awaited(app: &App) -> Result<()> {
+    let waits = |status: &Value| {
+        text(&status["tranche"]["message"]).contains("web-primary has no ready endpoint")
+    };
+    app.until("waiting for the primary", waits).await.map(drop)
+}
+
 /// Its primary has been scaled by itself.
 pub async fn a_suspended_run_is_guarded_and_its_primary_left_alone(
     world: Arc<World>,
@@ -228,6 +339,22 @@ pub async fn a_suspended_run_is_guarded_and_its_primary_left_alone(
     until_phase(&app, "WaitingPromotion").await?;
     assert_eq!(primary(&app).await?["spec"]["replicas"], 3);
     ensure_unharmed(&app, &traffic).await
+}
+
+pub async fn a_size_that_came_with_the_release_reaches_the_primary(
+    world: Arc<World>,
+) -> Result<()> {
+    let (app, _hooks) = flagger::shop(&world, "gatewayapi:v1").await?;
+    let canary = initialize(&app, &app.manifests.rollout, 1).await?;
+    app.set_image("v2").await?;
+    app.api()
+        .patch(&app.workload(), &json!({"spec": {"replicas": 3}}))
+        .await?;
+    app.until_pods(&[("v1", 1), ("v2", 3)]).await?;
+    route(&app, 30).await?;
+    report(&app, &canary, "Progressing", 30).await?;
+    let_the_daemon_in(&app, &canary).await?;
+    app.until_pods(&[("v1", 3), ("v2", 3)]).await.map(drop)
 }
 
 pub async fn a_refused_canary_keeps_flaggers_status(world: Arc<World>) -> Result<()> {

@@ -33,6 +33,13 @@ pub fn stories() -> Vec<Story<World>> {
         story!(migration::from_flagger::a_run_goes_on_from_its_weight_and_keeps_the_primary),
         story!(migration::from_flagger::a_failed_revision_stays_back_there_and_back_again),
         story!(migration::from_flagger::a_suspended_run_is_guarded_and_its_primary_left_alone),
+        story!(
+            migration::from_flagger::a_template_that_came_after_a_failure_is_released_by_a_retry
+        ),
+        story!(migration::from_flagger::a_failed_promotion_is_left_by_way_of_the_primary),
+        story!(migration::from_flagger::flaggers_share_does_not_return_to_a_primary_without_pods),
+        story!(migration::from_flagger::a_size_that_came_with_the_release_reaches_the_primary),
+        story!(migration::from_flagger::a_fix_is_released_though_the_primary_has_no_pod),
         story!(migration::from_flagger::a_refused_canary_keeps_flaggers_status),
         story!(migration::fleet::fifty_settled_workloads_start_no_release_and_restart_no_pod)
             .exclusive(),
@@ -44,9 +51,10 @@ pub fn stories() -> Vec<Story<World>> {
         story!(migration::preflight::the_peers_own_manifests_are_classed),
         story!(migration::uninstall::an_unreleased_revision_is_refused_and_can_be_undone),
         story!(migration::uninstall::a_canary_leaves_its_address_with_nothing_running).exclusive(),
-        story!(migration::uninstall::a_canary_ingress_keeps_the_daemons_prefix_to_the_end)
+        story!(migration::uninstall::a_canary_is_handed_back_by_the_flags_that_shaped_it)
             .exclusive()
             .ignored(),
+        story!(migration::uninstall::an_abort_that_no_daemon_has_recorded_counts).exclusive(),
         story!(migration::uninstall::a_release_is_left_as_kruise_resumes_it),
         story!(migration::uninstall::shared_routes_are_restored_with_their_last_rollout).ignored(),
     ]

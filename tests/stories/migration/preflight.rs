@@ -49,6 +49,12 @@ pub async fn each_rollout_is_classed_with_its_reasons(world: Arc<World>) -> Resu
     );
     let why = text(&found["rollouts"][1]["refusals"][0]);
     ensure!(why.contains("write loadtester.NAMESPACE"), "{found}");
+
+    // As behind `head`.
+    let mut unread = world.cli.command();
+    unread.args(["preflight", "-n", &app.namespace]);
+    let ended = unread.stdout(std::io::pipe()?.1).status().await?;
+    assert_eq!(ended.code(), Some(1));
     Ok(())
 }
 

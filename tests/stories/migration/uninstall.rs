@@ -124,9 +124,42 @@ pub async fn a_canary_leaves_its_address_with_nothing_running(world: Arc<World>)
     ensure_unharmed(&app, &traffic).await
 }
 
-pub async fn a_canary_ingress_keeps_the_daemons_prefix_to_the_end(world: Arc<World>) -> Result<()> {
-    let (app, _hooks) = flagger::shop(&world, "nginx").await?;
-    let flags = ["--ingress-annotations-prefix=custom.example.com"];
+pub async fn an_abort_that_no_daemon_has_recorded_counts(world: Arc<World>) -> Result<()> {
+    let app = App::serving(&world, "aborted", &[step(20, None)]).await?;
+    let traffic = app.traffic().await?;
+    app.set_image("v2").await?;
+    app.until_paused(1, 1).await?;
+    world.kill().await?;
+    let story = async {
+        app.tranche("abort", &["--direct"]).await?.ok()?;
+        for (flags, why) in [("--to kruise", "is ending"), ("--dry-run", "was aborted")] {
+            let (code, all) = outcomes(&app, flags).await?;
+            ensure!(
+                code == 1 && text(&all[0]["message"]).ends_with(why),
+                "{all}"
+            );
+        }
+        ensure_done(&app, "--unreleased=undo").await
+    };
+    let done = story.await;
+    world.start().await?;
+    done?;
+    app.until_pods(&[("v1", 5)]).await?;
+    ensure_unharmed(&app, &traffic).await
+}
+
+pub async fn a_canary_is_handed_back_by_the_flags_that_shaped_it(world: Arc<World>) -> Result<()> {
+    let (mut app, _hooks) = flagger::shop(&world, "nginx").await?;
+    remove(&mut app.manifests.rollout["spec"], "provider");
+    let container = &mut app.manifests.deployment["spec"]["template"]["spec"]["containers"][0];
+    container["envFrom"] = json!([{"configMapRef": {"name": "web"}}]);
+    app.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}}))
+        .await?;
+    let flags = [
+        "--ingress-annotations-prefix=custom.example.com",
+        "--enable-config-tracking=false",
+        "--mesh-provider=nginx",
+    ];
     world.daemon.restart_with_flags(&flags).await?;
     let story = async {
         app.apply_manifests().await?;
@@ -143,6 +176,16 @@ pub async fn a_canary_ingress_keeps_the_daemons_prefix_to_the_end(world: Arc<Wor
         .map(|it| &it.object["metadata"]["annotations"]["custom.example.com/canary"])
         .peekable();
     ensure!(versions.peek().is_some() && versions.all(|it| it == "true"));
+    let ingresses = app
+        .api()
+        .list("networking.k8s.io/v1", "Ingress", &app.namespace)
+        .await?;
+    assert_eq!(Vec::from_iter(ingresses.iter().map(name)), ["web"]);
+    let pods = app.until_pods(&[("v1", 2)]).await?;
+    assert_eq!(
+        column(&pods, "/spec/containers/0/envFrom/0/configMapRef/name"),
+        ["web"; 2]
+    );
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use super::interest::{Id, Interest};
 use super::shelves::Shelves;
 use super::{Cache, Want, entry};
-use crate::{Kind, Object, Question, Reply, Settings};
+use crate::{Kind, Object, Owner, Question, Reply, Settings};
 
 pub struct Reader {
     cache: Cache,
@@ -139,6 +139,12 @@ impl View<'_> {
         let is_lacking = shelves.lacks(kind, namespace, Some(name), id);
         self.note(found.as_slice(), is_lacking);
         found
+    }
+
+    /// Not another object of the same name.
+    pub fn find(&self, owner: &Owner) -> Option<Object> {
+        let found = self.get(owner.kind, &owner.namespace, &owner.name);
+        found.filter(|found| found.uid() == owner.uid)
     }
 
     /// A Deployment's ReplicaSets, a Service's EndpointSlices and the like, by name.

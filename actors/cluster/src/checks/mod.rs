@@ -62,7 +62,7 @@ impl Reference {
         view.settings().no_cross_namespace_refs && *self.namespace_for(owner) != owner.namespace
     }
 
-    fn namespace_for<'a>(&'a self, owner: &'a Owner) -> &'a String {
+    pub fn namespace_for<'a>(&'a self, owner: &'a Owner) -> &'a String {
         let named = self.namespace.as_ref().filter(|name| !name.is_empty());
         named.unwrap_or(&owner.namespace)
     }

@@ -5,7 +5,6 @@ use serde_json::Value;
 use tranche_domain::{Release, Weight};
 
 use super::canary::{Canary, whole};
-use crate::checks;
 use crate::json::{self, text};
 
 const LETTERS: &[u8; 26] = b"abcdefghijklmnopqrstuvwxyz";
@@ -62,8 +61,7 @@ impl Cookies {
     /// The `Set-Cookie` headers for the canary's, the primary's and the previous one.
     pub fn headers(&self, canary: &Canary) -> [Option<String>; 3] {
         let affinity = settings(canary);
-        let interval = text(&canary.analysis()["interval"]).map(str::to_owned);
-        let interval = checks::seconds(interval.as_ref()).unwrap_or(1);
+        let interval = u32::try_from(canary.interval_seconds()).unwrap_or(u32::MAX);
         let max_age = whole(&affinity["maxAge"])
             .filter(|age| *age > 0)
             .unwrap_or(MAX_AGE);

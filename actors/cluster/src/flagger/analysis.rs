@@ -11,7 +11,7 @@ use crate::checks::api::{
     Series,
 };
 use crate::json::{self, entries, items, text};
-use crate::{Kind, Owner, Settings, checks};
+use crate::{Kind, Owner, Settings};
 
 /// No user's hook keeps this name.
 const EVENT_HOOK: &str = "the event webhook";
@@ -54,7 +54,7 @@ pub(crate) fn analysis(
         alerts.push(daemons_alert());
     }
     let mut spec = AnalysisSpec {
-        interval: Some(interval(&own["interval"])),
+        interval: Some(format!("{}s", canary.interval_seconds())),
         iterations: None,
         threshold: whole(&own["threshold"]),
         provider: policy
@@ -105,11 +105,6 @@ fn list<T: DeserializeOwned>(analysis: &Value, field: &str) -> Result<Vec<T>, St
         .enumerate()
         .map(read)
         .collect()
-}
-
-fn interval(written: &Value) -> String {
-    let span = checks::span(text(written).map(str::to_owned).as_ref(), 60);
-    format!("{}s", span.map_or(60, |span| span.as_secs().max(1)))
 }
 
 fn series(provider: Provider) -> Series {

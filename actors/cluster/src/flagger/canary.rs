@@ -3,9 +3,9 @@
 use serde_json::Value;
 use tranche_domain::{Mode, Weight};
 
-use crate::departure::{self, Departure};
+use crate::departure;
 use crate::json::{items, text};
-use crate::{Kind, Object, Owner, Settings, View};
+use crate::{Object, Owner, Settings, View, checks};
 
 pub struct Canary(pub Object);
 
@@ -45,9 +45,7 @@ pub enum Strategy {
 impl Canary {
     /// One that is gone has an empty spec, and counts as being deleted.
     pub fn find(view: &View, owner: &Owner) -> Canary {
-        let found = view.get(Kind::Canary, &owner.namespace, &owner.name);
-        let found = found.filter(|found| found.uid() == owner.uid);
-        Canary(found.unwrap_or_else(|| Value::Null.into()))
+        Canary(view.find(owner).unwrap_or_else(|| Value::Null.into()))
     }
 
     pub fn is_going(&self) -> bool {
@@ -95,10 +93,7 @@ impl Canary {
     }
 
     pub fn provider_name<'a>(&'a self, settings: &'a Settings) -> &'a str {
-        // Whoever uninstalls it need not know the daemon's default.
-        let built = || Departure::of(&self.0).and(text(&self.0["status"]["tranche"]["router"]));
-        let named = text(&self.spec()["provider"]).or_else(built);
-        named.unwrap_or(&settings.router)
+        text(&self.spec()["provider"]).unwrap_or(&settings.router)
     }
 
     pub(super) fn provider(&self, settings: &Settings) -> Result<Provider, String> {
@@ -114,8 +109,19 @@ impl Canary {
         }
     }
 
+    /// The schema lets texts through that are no duration.
+    pub(super) fn interval_seconds(&self) -> u64 {
+        let written = text(&self.analysis()["interval"]).map(str::to_owned);
+        checks::span(written.as_ref(), 60).map_or(60, |span| span.as_secs().max(1))
+    }
+
     pub fn matches(&self) -> &[Value] {
         items(&self.analysis()["match"])
+    }
+
+    /// Whether its weights apply only to the requests that match.
+    pub fn splits_matches(&self, settings: &Settings) -> bool {
+        self.strategy(settings) == Strategy::Weighted && !self.matches().is_empty()
     }
 
     pub fn is_autoscaled(&self) -> bool {
@@ -131,7 +137,7 @@ impl Canary {
 }
 
 /// Its counts have the schema type `number`. A negative one counts as 0.
-pub(super) fn whole(value: &Value) -> Option<u32> {
+pub fn whole(value: &Value) -> Option<u32> {
     let number = value.as_f64().filter(|number| number.fract() == 0.0)?;
     Some(number as u32)
 }

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub use self::affinity::Cookies;
 pub(crate) use self::analysis::analysis;
 pub use self::analysis::is_daemons_hook;
-pub use self::canary::{Canary, Provider, Strategy, escaped};
+pub use self::canary::{Canary, Provider, Strategy, escaped, whole};
 pub use self::pair::{Pair, primary_of};
 pub use self::providers::{
     AlertProvider, AlertProviderSpec, Chat, MetricProvider, MetricTemplate, MetricTemplateSpec,

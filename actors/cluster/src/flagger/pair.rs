@@ -24,17 +24,21 @@ pub struct Pair<'a> {
 
 impl<'a> Pair<'a> {
     pub fn of(scene: &'a Scene<'a>) -> Pair<'a> {
-        let primary = shape_of(&scene.plan.workload).and_then(|shape| {
-            let name = primary_of(&scene.plan.workload.name);
-            let found = scene.owner.find(scene.view, shape.kind(), &name)?;
-            (!found.is_deleting()).then(|| Subject::new(scene.view, shape, found))
-        });
+        let primary = (shape_of(&scene.plan.workload).zip(Pair::find_primary(scene)))
+            .map(|(shape, found)| Subject::new(scene.view, shape, found));
         Pair {
             canary: Canary::find(scene.view, scene.owner),
             target: Subject::find(scene),
             primary,
             scene,
         }
+    }
+
+    pub fn find_primary(scene: &Scene) -> Option<Object> {
+        let workload = &scene.plan.workload;
+        let (kind, name) = (shape_of(workload)?.kind(), primary_of(&workload.name));
+        let found = scene.owner.find(scene.view, kind, &name);
+        found.filter(|found| !found.is_deleting())
     }
 
     /// The label that tells the two apart, with the target's value. A primary keeps its own.

@@ -191,9 +191,7 @@ fn ours(state: &State, facts: &Facts) -> Value {
     if let Some(release) = &state.progress.release {
         ours["step"] = json!(release.step);
     }
-    let in_steps = state
-        .running()
-        .is_some_and(|release| release.ending.is_none());
+    let in_steps = state.in_steps().is_some();
     if let Some(seen) = facts.sighting.filter(|_| in_steps) {
         (ours["newPods"], ours["readyNewPods"]) =
             (json!(seen.new_pods), json!(seen.ready_new_pods));

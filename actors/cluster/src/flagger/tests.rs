@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use tranche_domain::{Ending, OnDoubt, Pause, Plan, Task};
 
-use super::{Canary, analysis, default_policy, is_daemons_hook, plan};
+use super::{Canary, analysis, checksum, default_policy, is_daemons_hook, plan};
 use crate::{Cache, Kind, Owner, Settings};
 
 fn canary(changes: Value) -> Canary {
@@ -209,4 +209,19 @@ fn no_users_hook_passes_for_the_daemons() {
         assert_eq!(daemons(Kind::Canary), expected);
         assert!(!daemons(Kind::Rollout).contains(&true));
     }
+}
+
+#[test]
+fn a_checksum_is_flaggers_and_covers_binary_data_too() {
+    let of_text = |text| crate::json::sha256_hex(text)[..16].to_owned();
+    let config = json!({"data": {"b": "<&>", "a": "1"}});
+    assert_eq!(
+        checksum(&config),
+        of_text(r#"{"a":"1","b":"\u003c\u0026\u003e"}"#)
+    );
+    assert_eq!(checksum(&json!({})), of_text("null"));
+    assert_ne!(
+        checksum(&json!({"binaryData": {"a": "AA=="}})),
+        of_text("null")
+    );
 }

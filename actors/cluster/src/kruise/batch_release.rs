@@ -160,7 +160,7 @@ fn batch_status(
         batch_ready_time: is_ready.then(|| since.unwrap_or(time(release.changed_at))),
         updated_replicas: facts.sighting.map(|seen| number(seen.new_pods)),
         updated_ready_replicas: facts.sighting.map(|seen| number(seen.ready_new_pods)),
-        ..BatchStatus::default()
+        no_need_update_replicas: release.kept.map(number),
     }
 }
 

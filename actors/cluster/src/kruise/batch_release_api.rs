@@ -18,7 +18,7 @@ use super::status_api::Condition;
     kind = "BatchRelease",
     namespaced,
     status = "BatchReleaseStatus",
-    doc = "Shows the batches of a running release. Tranche writes it, and reads nothing from it.",
+    doc = "Shows the batches of a running release. Tranche writes it, and takes no orders from it.",
     printcolumn = r#"{"name":"KIND","type":"string","jsonPath":".spec.workloadRef.kind"}"#,
     printcolumn = r#"{"name":"PHASE","type":"string","jsonPath":".status.phase"}"#,
     printcolumn = r#"{"name":"BATCH","type":"integer","jsonPath":".status.canaryStatus.currentBatch"}"#,

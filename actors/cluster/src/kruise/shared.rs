@@ -8,7 +8,7 @@ use tranche_domain::{Routing, Traffic};
 use super::alpha::traffic_routing_api::TrafficRoutingSpec;
 use super::validate::Complaints;
 use super::{api, matching, traffic};
-use crate::json::{embedded, items};
+use crate::json::{embedded, entries, items};
 use crate::{Object, names};
 
 /// Kept in status from before the first edit of a route until the last is undone, so that neither
@@ -66,6 +66,14 @@ pub fn request(shared: &Object) -> Result<(Routing, Traffic), String> {
 
 pub fn finalizer_of(rollout: &str) -> String {
     format!("{}{rollout}", names::MEMBER_FINALIZER)
+}
+
+/// Also by a Rollout that is not valid.
+pub fn is_named_by(shared: &Object, rollout: &Object) -> bool {
+    let styles = entries(&rollout["spec"]["strategy"]);
+    let mut named = (styles.filter_map(|(_, style)| style["trafficRoutingRef"].as_str()))
+        .chain(rollout.annotation(names::SHARED_ROUTING));
+    rollout.namespace() == shared.namespace() && named.any(|name| name == shared.name())
 }
 
 /// The names of the Rollouts that have joined.

@@ -79,7 +79,7 @@ fn canary_status(
         Some(release) => of_release(plan, state, release, old),
         None => before_any_release(plan, facts.sighting?),
     };
-    let in_steps = state.running().is_some_and(|r| r.ending.is_none());
+    let in_steps = state.in_steps().is_some();
     (status.canary_replicas, status.canary_ready_replicas) = match facts.sighting {
         Some(seen) if in_steps => (number(seen.new_pods), number(seen.ready_new_pods)),
         _ => (before.canary_replicas, before.canary_ready_replicas),
@@ -93,7 +93,7 @@ fn canary_status(
         steps.observed_rollout_id,
     ) = match described {
         Some(seen) => {
-            let running = state.running().filter(|r| r.ending.is_none());
+            let running = state.in_steps();
             let id = (seen.workload.rollout_id.clone())
                 .or(running.map(|release| rollout_id(plan, release)));
             (

@@ -66,7 +66,9 @@ async fn start_together(
     let fleet = &cache.settings().fleet;
     let listed = kinds.iter().filter(|kind| fleet.has(**kind)).map(|&kind| {
         let (scopes, namespaces) = match kind {
-            Kind::ConfigMap if fleet.visible.is_empty() => (vec![None], script_namespaces.to_vec()),
+            Kind::ConfigMap if fleet.visible.is_empty() && !script_namespaces.is_empty() => {
+                (vec![None], script_namespaces.to_vec())
+            }
             Kind::ConfigMap => (
                 script_namespaces.iter().cloned().map(Some).collect(),
                 vec![],

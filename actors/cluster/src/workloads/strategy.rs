@@ -152,15 +152,13 @@ pub(super) fn restore(deployment: &mut Value) {
         let own = json!({ "type": "RollingUpdate", "rollingUpdate": parameters });
         json::set(deployment, &STRATEGY, own);
     }
-    if let Some(own) = saved(deployment)[HISTORY].as_i64() {
-        json::set(deployment, &["spec", HISTORY], own);
-    }
+    give_back_history(deployment);
     for ours in [SAVED, REPORT, MARK] {
         json::remove(deployment, &ours);
     }
 }
 
-/// For Kruise, which knows nothing of that loan.
+/// Undoes [`keep_history`], of which Kruise knows nothing.
 pub fn give_back_history(deployment: &mut Value) {
     let mut saved = saved(deployment);
     if let Some(own) = saved[HISTORY].as_i64() {

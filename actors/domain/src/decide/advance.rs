@@ -95,11 +95,7 @@ pub(super) fn drain_anew(state: &State, now: Timestamp) -> Option<Event> {
 }
 
 pub(super) fn pause_started(step: usize, pause: Pause, since: Timestamp) -> Event {
-    let until = match pause {
-        Pause::None => Some(since),
-        Pause::Seconds(seconds) => Some(after(since, seconds)),
-        Pause::UntilApproved => None,
-    };
+    let until = pause.until(since);
     Event::PauseStarted { step, until }
 }
 
@@ -131,8 +127,7 @@ fn next_task(
 }
 
 fn is_passed_over(state: &State, gate: &Check) -> bool {
-    let reports =
-        (state.plan.as_ref()).is_some_and(|plan| plan.policy.on_failure == OnFailure::Report);
+    let reports = state.on_failure() == OnFailure::Report;
     state.running().is_some_and(|release| {
         let tally = &release.tally;
         let is_over =

@@ -1,8 +1,8 @@
 //! Steering by a user. Every command is recorded once, accepted or refused.
 
 use crate::{
-    CheckRole, Command, Ending, Event, Mode, Promotion, Release, Revision, Stable, Stage, State,
-    Steered, TaskList, Verb,
+    CheckRole, Command, Ending, Event, Mode, Promotion, Release, Revision, Stage, State, Steered,
+    TaskList, Verb,
 };
 
 pub(super) fn judge(state: &State, command: &Command) -> Option<Event> {
@@ -128,9 +128,8 @@ fn may_retry(release: &Release) -> Result<(), String> {
 }
 
 fn knows_the_way_back(release: &Release) -> Result<(), String> {
-    let is_lost = release.is_inherited && release.stable.iter().any(Stable::is_unrecorded);
     unless(
-        is_lost,
+        release.has_no_way_back(),
         "Flagger has kept no record of the stable template; apply that template, or a fix",
     )
 }

@@ -32,7 +32,7 @@ pub(super) fn round(decision: &mut Decision, round: &Round, pods_are_ready: bool
         .filter_map(|plan| plan.step(running.step))
         .flat_map(|step| &step.checks);
     let is_whole = checks.count() == round.measurements.len();
-    let is_waived = tally.failure.is_some() && on_failure(state) == OnFailure::Report;
+    let is_waived = tally.failure.is_some() && state.on_failure() == OnFailure::Report;
     // What is left of a batch says nothing of the pods that have dropped out.
     let stage = &state.progress.stage;
     let lacks_pods = !pods_are_ready
@@ -142,15 +142,11 @@ pub(super) fn gate(decision: &mut Decision, seq: u64, measurement: &Measurement)
 /// What the policy makes of a failure, unless that has been done.
 pub(super) fn failure(state: &State, reason: String) -> Option<Event> {
     let is_first = state.running()?.tally.failure.is_none();
-    match on_failure(state) {
+    match state.on_failure() {
         OnFailure::RollBack => Some(Event::ReleaseFailed { reason }),
         OnFailure::Hold => is_first.then_some(Event::ReleaseHeld { reason }),
         OnFailure::Report => is_first.then_some(Event::FailureReported { reason }),
     }
-}
-
-fn on_failure(state: &State) -> OnFailure {
-    (state.plan.as_ref()).map_or_else(OnFailure::default, |plan| plan.policy.on_failure)
 }
 
 fn tally_of(state: &State) -> Option<(&Tally, Analysis)> {

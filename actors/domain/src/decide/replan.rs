@@ -84,7 +84,7 @@ fn differs_by_policy(old: &Plan, written: &Plan) -> bool {
 /// A checkpoint has no plan, so an edit since then shows only in what its step had asked for.
 pub(super) fn after_adoption(state: &State) -> Option<Event> {
     let (plan, progress) = (state.plan.as_ref()?, &state.progress);
-    let release = state.running().filter(|found| found.ending.is_none())?;
+    let release = state.in_steps()?;
     let has_traffic = match progress.stage {
         Stage::Upgrading => false,
         Stage::Routing | Stage::Routed | Stage::Checking | Stage::Checked => true,

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::decide::after;
 use crate::{
-    Amount, CheckRole, Checkpoint, Ending, Event, Inherited, Legacy, Mark, Part, Pause, Peer, Plan,
-    Pods, Promotion, Reached, Release, Routes, Stage, State, Task, TaskList, Traffic, Weight,
-    Workload,
+    Amount, CheckRole, Checkpoint, Ending, Event, Inherited, Legacy, Mark, Part, Peer, Plan, Pods,
+    Promotion, Reached, Release, Routes, Stage, State, Task, TaskList, Traffic, Weight, Workload,
 };
 
 impl Legacy {
@@ -38,16 +36,14 @@ impl Legacy {
         }
         let last = before.progress.release.as_ref();
         // A status of ours that has lost its checkpoint looks like a peer's.
-        let rejected = last.filter(|it| {
-            let is_kept_back = before.has_claim() && workload.held && !it.requests.retry;
-            is_kept_back
-                && it.revision == workload.revision
-                && it.ending.is_some_and(Ending::rejects_revision)
-        });
+        let rejected =
+            last.filter(|it| it.has_claim() && workload.held && it.rejects(&workload.revision));
         match (&self.release, rejected) {
             (None, None) => {}
             (None, Some(_)) => state.progress = before.progress.clone(),
             (Some(release), _) => {
+                let read_again = rejected.and_then(|it| release.as_rejected(it, self.peer));
+                let release = read_again.as_ref().unwrap_or(release);
                 state.start_as(release, &plan, workload);
                 state.go_to(release, &plan);
                 state.settle(release, rejected, self.peer);
@@ -60,6 +56,23 @@ impl Legacy {
             progress: state.progress,
             policy: None,
         }
+    }
+}
+
+impl Inherited {
+    /// The status of a release that was aborted can read as that of another ending.
+    fn as_rejected(&self, rejected: &Release, peer: Peer) -> Option<Inherited> {
+        let is_misread = match self.reached {
+            Reached::Rollback | Reached::Promotion => true,
+            Reached::Replacement => peer == Peer::Kruise,
+            _ => false,
+        };
+        is_misread.then(|| Inherited {
+            revision: rejected.revision.clone(),
+            stable: rejected.stable.clone(),
+            reached: Reached::Pods(rejected.step.max(1)),
+            ..self.clone()
+        })
     }
 }
 
@@ -106,11 +119,7 @@ impl State {
                 self.have_step(step, release, plan);
                 // Checks that the peer did not make come before the pause.
                 if let Some(step) = plan.step(step).filter(|step| step.checks.is_empty()) {
-                    let (since, until) = match step.pause {
-                        Pause::UntilApproved => (release.since, None),
-                        Pause::None => (release.since, Some(release.since)),
-                        Pause::Seconds(long) => (release.since, Some(after(release.since, long))),
-                    };
+                    let (since, until) = (release.since, step.pause.until(release.since));
                     self.enter(Stage::Paused { since, until });
                 }
             }
@@ -160,7 +169,7 @@ impl State {
 
     fn settle(&mut self, release: &Inherited, rejected: Option<&Release>, peer: Peer) {
         let reason = format!("it had failed under {peer}");
-        let is_in_its_steps = self.running().is_some_and(|it| it.ending.is_none());
+        let is_in_its_steps = self.in_steps().is_some();
         match (
             release.reached,
             rejected.and_then(|it| Some((it.ending?, &it.reason))),

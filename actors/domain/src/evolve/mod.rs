@@ -1,5 +1,6 @@
 //! Folds one event into the state. Replay and live operation share this one match.
 
+mod doubt;
 mod inherit;
 mod moves;
 
@@ -8,8 +9,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
-    Ending, Event, Mode, OnFailure, Plan, Pods, ProblemKind, Promotion, Reach, Release, Requests,
-    Rounds, Stage, State, Tally, TaskList, Wish,
+    Ending, Event, Mode, Plan, Pods, ProblemKind, Promotion, Reach, Release, Requests, Rounds,
+    Stage, State, Tally, TaskList, Wish,
 };
 
 const DELETED: &str = "the rollout was deleted";
@@ -226,14 +227,10 @@ impl State {
             }
             Event::ReleasePaused(_) => self.update(|release| release.requests.pause = true),
             Event::ReleaseResumed(_) => {
-                self.update(|release| release.requests.pause = false);
-                if self
-                    .plan
-                    .as_ref()
-                    .is_some_and(|plan| plan.policy.on_failure == OnFailure::Hold)
-                {
+                if self.is_held_for_a_failure() {
                     self.update(|release| release.tally.pardon());
                 }
+                self.update(|release| release.requests.pause = false);
                 self.note_progress(at);
             }
             Event::ReleaseHeld { reason } => self.update(|release| {

@@ -231,6 +231,18 @@ fn resuming_starts_the_deadlines_anew() {
 }
 
 #[test]
+fn a_pause_forgives_no_failure() {
+    let mut plan = with(|analysis| analysis.failures = 2);
+    plan.policy.on_failure = OnFailure::Hold;
+    checking(plan)
+        .when_measured(Fail)
+        .when_told(Verb::Pause)
+        .when_told(Verb::Resume)
+        .when_measured(Fail)
+        .then(&["ChecksMeasured", "ReleaseHeld"]);
+}
+
+#[test]
 fn no_shape_of_steps_leaves_a_check_out() {
     let mut unrouted = gated(CheckRole::ConfirmTrafficIncrease);
     unrouted.routing = None;

@@ -112,12 +112,16 @@ fn a_release_at_its_threshold_is_rolled_back_with_a_drain() {
 
 #[test]
 fn a_status_without_its_checkpoint_does_not_bring_an_aborted_revision_back() {
-    let aborted = Spec::releasing(canary())
-        .when_told(Verb::Abort)
-        .when_all_done();
-    let aborted = aborted.when_seconds_pass(3).when_all_done();
-    let again = taking_over(aborted, Reached::Pause(1), 20);
-    assert_eq!(again.state.running().unwrap().ending, Some(Ending::Aborted));
+    use Reached::{Pause, Promotion, Replacement, Rollback};
+    for reached in [Pause(1), Promotion, Replacement, Rollback] {
+        let aborted = Spec::releasing(canary())
+            .when_told(Verb::Abort)
+            .when_all_done();
+        let aborted = aborted.when_seconds_pass(3).when_all_done();
+        let again = taking_over(aborted, reached, 20);
+        let ending = again.state.running().unwrap().ending;
+        assert_eq!(ending, Some(Ending::Aborted), "{reached:?}");
+    }
 }
 
 #[test]

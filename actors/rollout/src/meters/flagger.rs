@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use prometheus::core::Collector;
-use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, IntCounterVec, IntGaugeVec, Opts, Registry, Result,
-};
+use prometheus::{GaugeVec, Histogram, HistogramOpts, IntCounterVec, Opts, Registry, Result};
 use tranche_cluster::flagger::{Canary, primary_of};
 use tranche_cluster::{Kind, Object, Owner, Settings, checks};
 use tranche_domain::{Ending, Plan, Round, State, Weight};
+
+use super::{added, gauges};
 
 const RUN: [&str; 4] = [
     "name",
@@ -182,14 +181,4 @@ fn meter_of_statuses(scrape: &Registry) -> Result<impl Fn(Canary)> {
         weight.with_label_values(&[name, namespace]).set(percent);
         (weight.with_label_values(&[&primary_of(name), namespace])).set(100 - percent);
     })
-}
-
-fn gauges(scrape: &Registry, name: &str, help: &str, labels: &[&str]) -> Result<IntGaugeVec> {
-    added(scrape, IntGaugeVec::new(Opts::new(name, help), labels))
-}
-
-fn added<C: Collector + Clone + 'static>(scrape: &Registry, made: Result<C>) -> Result<C> {
-    let collector = made?;
-    scrape.register(Box::new(collector.clone()))?;
-    Ok(collector)
 }

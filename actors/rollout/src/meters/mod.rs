@@ -8,7 +8,8 @@ mod standings;
 use std::sync::Arc;
 use std::time::Instant;
 
-use prometheus::{Registry, Result, TextEncoder};
+use prometheus::core::Collector;
+use prometheus::{IntGaugeVec, Opts, Registry, Result, TextEncoder};
 use tranche_analysis::Finding;
 use tranche_cluster::{Cache, Kind, Owner, apis};
 use tranche_domain::{Event, State, Verb};
@@ -115,4 +116,14 @@ impl Meters {
             on.canaries.forget(owner);
         }
     }
+}
+
+fn gauges(scrape: &Registry, name: &str, help: &str, labels: &[&str]) -> Result<IntGaugeVec> {
+    added(scrape, IntGaugeVec::new(Opts::new(name, help), labels))
+}
+
+fn added<C: Collector + Clone + 'static>(scrape: &Registry, made: Result<C>) -> Result<C> {
+    let collector = made?;
+    scrape.register(Box::new(collector.clone()))?;
+    Ok(collector)
 }

@@ -1,7 +1,7 @@
 //! Where rollouts stand, by their statuses. Only one that is not at rest has series of its own.
 
 use jiff::Timestamp;
-use prometheus::{IntGaugeVec, Opts, Registry, Result};
+use prometheus::{Registry, Result};
 use serde::Deserialize;
 use serde_json::Value;
 use tranche_cluster::{Kind, Object, status};
@@ -26,10 +26,7 @@ pub(super) fn measure(
     fleet: [(Kind, impl Iterator<Item = Object>); 2],
     scrape: &Registry,
 ) -> Result<()> {
-    let add = |name, help, labels: &[&str]| {
-        let gauges = IntGaugeVec::new(Opts::new(name, help), labels)?;
-        scrape.register(Box::new(gauges.clone())).map(|()| gauges)
-    };
+    let add = |name, help, labels: &[&str]| super::gauges(scrape, name, help, labels);
     let counts = add(
         "tranche_rollouts",
         "Rollouts and Canaries",

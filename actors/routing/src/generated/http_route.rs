@@ -76,7 +76,8 @@ fn one_match(selects: &Value) -> Value {
     let (kind, path) = path.unwrap_or(("PathPrefix", "/"));
     let values = |part: &str| -> Vec<_> {
         let all = entries(&selects[part]).map(|(name, rule)| value_match(name, rule));
-        all.map(|one| json!({"type": if one.regex { "RegularExpression" } else { "Exact" }, "name": one.name, "value": one.value})).collect()
+        all.map(|one| crate::matching::written_value(&one))
+            .collect()
     };
     json!({
         "path": {"type": kind, "value": path},

@@ -2,6 +2,7 @@
 
 mod farewell;
 mod http_route;
+mod inherited;
 mod lanes;
 mod services;
 mod traefik;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use tranche_cluster::flagger::{self, Pair, primary_of};
 use tranche_cluster::role::{Reaction, Scene, Unfinished, ensure, not_yet};
 use tranche_cluster::{Kind, Object, Write, generated, json, names};
-use tranche_domain::{Ending, ObjectRef, Part, Router, Routes, Traffic, Weight};
+use tranche_domain::{Ending, ObjectRef, Part, Release, Router, Routes, Traffic, Weight};
 
 use crate::custom::Target;
 use crate::gateway::parents;
@@ -66,7 +67,12 @@ pub(crate) fn awaits_primary(scene: &Scene, site: &Site) -> bool {
     let has_all = site
         .providers()
         .any(|provider| provider.share(site).weight == Weight::ALL);
-    let is_left = (scene.release).is_some_and(|release| release.ending == Some(Ending::Superseded))
+    // An inherited release that has yet to begin has superseded Flagger's.
+    let makes_way = |it: &Release| match it.ending {
+        None => it.is_inherited && it.step == 0,
+        Some(ending) => ending == Ending::Superseded,
+    };
+    let is_left = scene.release.is_some_and(makes_way)
         || (pair.target.iter()).any(|target| flagger::target::is_held(&target.object))
         || pair.canary.is_going();
     pair.target.is_some() && !scene.plan.policy.cuts_back_at_once && (has_all || !is_left)
@@ -142,12 +148,7 @@ impl Generated {
 impl Provider for Generated {
     fn initialize(&self, site: &Site) -> Result<(), Obstacle> {
         let kind = self.kind(site)?;
-        let is_anothers = |found: &Object| {
-            found
-                .annotation(names::CREATED_FOR)
-                .is_some_and(|uid| uid != site.owner.uid)
-        };
-        match self.find(site).filter(is_anothers) {
+        match self.find(site).filter(|found| is_anothers(site, found)) {
             Some(found) => unusable(format!(
                 "{kind} {} belongs to another rollout",
                 found.name()
@@ -181,10 +182,12 @@ impl Provider for Generated {
         if self.0 == Router::Service {
             return services::apex_share(site);
         }
-        let note = self
-            .find(site)
-            .map(|found| json::embedded(json::at(&found, &SHARE)));
-        Share::deserialize(note.unwrap_or_default()).unwrap_or_default()
+        let Some(found) = self.find(site) else {
+            return Share::default();
+        };
+        let note = json::embedded(json::at(&found, &SHARE));
+        Share::deserialize(note)
+            .unwrap_or_else(|_| inherited::share(&found, &site.routing.canary_service))
     }
 
     /// It is the only route that the primary has, so it stays. Repairs are left to the daemon, which
@@ -225,6 +228,10 @@ impl Provider for Generated {
 /// None once the Canary is gone.
 fn pair_of<'a>(site: &Site<'a>) -> Option<Pair<'a>> {
     (site.scene.map(Pair::of)).filter(|pair| !pair.canary.0.is_null())
+}
+
+fn is_anothers(site: &Site, found: &Object) -> bool {
+    (found.annotation(names::CREATED_FOR)).is_some_and(|uid| uid != site.owner.uid)
 }
 
 fn watched(site: &Site, api_version: &str, kind: &str) -> Result<Kind, Obstacle> {

@@ -5,10 +5,10 @@ use tranche_cluster::flagger::{Pair, primary_of};
 use tranche_cluster::json::{self, items};
 use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
 use tranche_cluster::workloads::Subject;
-use tranche_cluster::{Action, Kind, Object, Write, generated, names};
+use tranche_cluster::{Action, Kind, Object, Write, generated};
 use tranche_domain::{ProblemKind, Route, Router, Weight};
 
-use super::{blank, farewell, may_write};
+use super::{blank, farewell, is_anothers, may_write};
 use crate::backends::ready_pods;
 use crate::provider::{Obstacle, Share};
 use crate::{Site, twin};
@@ -24,16 +24,11 @@ fn backends(site: &Site) -> [String; 2] {
 
 pub(crate) fn verify(scene: &Scene, site: &Site) -> Result<(), Obstacle> {
     let apex = site.get(Kind::Service, &site.routing.stable_service);
-    let is_anothers = |found: &Object| {
-        found
-            .annotation(names::CREATED_FOR)
-            .is_some_and(|uid| uid != scene.owner.uid)
-    };
     let mut taken = backends(site)
         .into_iter()
         .filter(|name| scene.owner.is_taken(scene.view, Kind::Service, name));
     match taken.next().or(apex
-        .filter(is_anothers)
+        .filter(|found| is_anothers(site, found))
         .map(|found| found.name().to_owned()))
     {
         Some(name) => {
@@ -214,7 +209,7 @@ fn wanted(
 
 fn ports(pair: &Pair, pods: Option<&Subject>) -> Vec<Value> {
     let (service, number) = (pair.canary.service(), pair.canary.port());
-    let text = |field: &str| service[field].as_str().filter(|text| !text.is_empty());
+    let text = |field: &str| json::text(&service[field]);
     let is_given = |target: &&Value| !target.is_null() && **target != 0 && **target != "";
     let target = Some(&service["targetPort"])
         .filter(is_given)

@@ -1,24 +1,13 @@
 use serde_json::{Value, json};
 use tranche_cluster::flagger::{self, Canary};
 use tranche_cluster::{Action, Cache, Question, Reply, kruise};
-use tranche_domain::{Plan, Release};
+use tranche_domain::Plan;
 
 use super::*;
-
-fn named(name: &str, mut object: Value) -> Object {
-    for (field, value) in [("namespace", "shop"), ("name", name), ("uid", name)] {
-        json::set(&mut object, &["metadata", field], value);
-    }
-    object.into()
-}
+use crate::samples::{named, release, rollout};
 
 fn survey(cache: &Cache, owner: &Owner, plan: &Plan) -> Withdrawal {
-    let at = "2026-01-01T00:00:00Z";
-    let release: Release = serde_json::from_value(json!({
-        "number": 1, "revision": "v2", "podHash": "new", "step": 1, "requiredPods": 1,
-        "promotion": "NotStarted", "ending": "Aborted", "startedAt": at, "changedAt": at,
-    }))
-    .unwrap();
+    let release = release("Aborted", "NotStarted");
     let mut reader = cache.reader();
     let view = reader.view();
     Withdrawal::survey(&Scene {
@@ -29,11 +18,7 @@ fn survey(cache: &Cache, owner: &Owner, plan: &Plan) -> Withdrawal {
 
 #[test]
 fn new_pods_count_once_the_service_selects_them_ready_or_not() {
-    let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
-    let routing = json!({"service": "web", "gateway": {"httpRouteName": "web"}});
-    let canary = json!({"steps": [{"replicas": 1}], "trafficRoutings": [routing]});
-    let spec = json!({"workloadRef": workload, "strategy": {"canary": canary}});
-    let rollout = named("web", json!({ "spec": spec }));
+    let rollout = rollout();
     let (cache, plan) = (Cache::default(), kruise::plan(&rollout).unwrap());
     for (name, app, hash, phase) in [
         ("old", "web", "old", "Running"),

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tranche_cluster::flagger::checksum;
-use tranche_cluster::json::{count, entries, items, text};
+use tranche_cluster::flagger::{checksum, whole};
+use tranche_cluster::json::{entries, items, text};
 use tranche_cluster::role::Scene;
 use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, Object, Sighting, names};
@@ -23,12 +23,13 @@ pub(super) fn read(
     let Some(serving) = workload.stable.clone() else {
         return (false, None);
     };
+    let number = |field: &str| whole(&status[field]).unwrap_or_default();
     let since = time(&status["lastTransitionTime"]).unwrap_or(now);
-    let weight = Weight::try_from(number(&status["canaryWeight"])).unwrap_or(Weight::ALL);
+    let weight = Weight::try_from(number("canaryWeight")).unwrap_or(Weight::ALL);
     let has_its_configs = has_tracked_configs(scene, status, seen);
     let is_as_analysed = has_its_configs && !has_changed_since(target, since);
     let was_rejected = canary.annotation(names::UNRELEASED) == Some(&workload.revision.0);
-    let failed_checks = number(&status["failedChecks"]);
+    let failed_checks = number("failedChecks");
     let has_failed =
         (scene.plan.policy.analysis.iter()).any(|it| failed_checks >= it.failures.max(1));
     let phase = status["phase"].as_str().unwrap_or_default();
@@ -37,6 +38,7 @@ pub(super) fn read(
         "Finalising" => Reached::CleanUp,
         "Failed" if weight == Weight::ALL => Reached::FailedPromotion,
         "Failed" if workload.held && has_its_configs => Reached::Failure,
+
         "Initializing" | "Initialized" if workload.held && was_rejected => Reached::Failure,
         "Waiting" if workload.held => Reached::Opening,
         // It has updated the primary and not said so, or the stable template is back.
@@ -45,7 +47,7 @@ pub(super) fn read(
         // It acts on that only at its next tick.
         "Progressing" | "WaitingPromotion" if has_failed => Reached::Failing,
         "WaitingPromotion" => Reached::Gates,
-        "Progressing" => in_its_steps(scene.plan, weight, number(&status["iterations"])),
+        "Progressing" => in_its_steps(scene.plan, weight, number("iterations")),
         _ => return (phase != "Initializing", None),
     };
     let is_in_the_primary = matches!(
@@ -116,9 +118,4 @@ fn has_tracked_configs(scene: &Scene, status: &Value, seen: &Sighting) -> bool {
     let is_tracked =
         |one: (&String, &String)| theirs[one.0] == *one.1 || theirs[one.0] == as_flagger(one);
     entries(theirs).count() == ours.clone().count() && ours.clone().all(is_tracked)
-}
-
-/// Its counts have the schema type `number`.
-fn number(value: &Value) -> u32 {
-    value.as_f64().map_or(count(value), |number| number as u32)
 }

@@ -221,21 +221,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_checksum_is_flaggers_and_covers_binary_data_too() {
-        let of_text = |text| json::sha256_hex(text)[..16].to_owned();
-        let config = json!({"data": {"b": "<&>", "a": "1"}});
-        assert_eq!(
-            checksum(&config),
-            of_text(r#"{"a":"1","b":"\u003c\u0026\u003e"}"#)
-        );
-        assert_eq!(checksum(&json!({})), of_text("null"));
-        assert_ne!(
-            checksum(&json!({"binaryData": {"a": "AA=="}})),
-            of_text("null")
-        );
-    }
-
-    #[test]
     fn every_way_of_naming_a_config_is_found() {
         let container = json!({
             "env": [{"valueFrom": {"configMapKeyRef": {"name": "e"}}}, {"valueFrom": {"secretKeyRef": {"name": "f"}}}],

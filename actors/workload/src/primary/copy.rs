@@ -46,9 +46,9 @@ pub(super) fn recover_record(pair: &Pair) -> Reaction<()> {
         None => return not_yet("the target's configs are being listed"),
         Some(Ok(live)) if live.revision == revision => live,
         Some(_) => {
-            let (key, value) = pair.label().map_err(Unfinished::NotYet)?;
+            let label = pair.label().map_err(Unfinished::NotYet)?;
             let mut template = get(pair)?.object["spec"]["template"].clone();
-            json::set(&mut template, &["metadata", "labels", &key], value);
+            relabel_for_the_target(&mut template, &label);
             json::remove(&mut template, &["metadata", "annotations", "flagger-id"]);
             Snapshot {
                 revision,
@@ -59,6 +59,12 @@ pub(super) fn recover_record(pair: &Pair) -> Reaction<()> {
     };
     record.keep(pair)?;
     record.make_stable(pair)
+}
+
+/// Gives a primary's template the target's label back, in its rules of spreading too.
+pub(super) fn relabel_for_the_target(template: &mut Value, (key, value): &(String, String)) {
+    json::set(template, &["metadata", "labels", key], value.as_str());
+    respread(template, key, [&primary_of(value), value]);
 }
 
 pub(super) fn serves(primary: &Subject) -> bool {

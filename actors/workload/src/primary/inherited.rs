@@ -4,7 +4,7 @@
 use serde_json::Value;
 use tranche_cluster::flagger::{self, Pair, checksum, primary_of};
 use tranche_cluster::json::{self, items};
-use tranche_cluster::role::{Reaction, ensure, not_yet};
+use tranche_cluster::role::{Reaction, Scene, ensure, not_yet};
 use tranche_cluster::workloads::Subject;
 use tranche_cluster::{Kind, Object, Write, departure, names};
 
@@ -18,13 +18,16 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 /// The primary, if it has no record of what it runs.
 pub(super) fn primary<'a>(pair: &'a Pair) -> Option<&'a Subject<'a>> {
-    let is_unmarked = |found: &&Subject| found.object.annotation(names::PRIMARY_REVISION).is_none();
-    pair.primary.as_ref().filter(is_unmarked)
+    (pair.primary.as_ref()).filter(|found| is_unmarked(&found.object))
+}
+
+fn is_unmarked(primary: &Object) -> bool {
+    primary.annotation(names::PRIMARY_REVISION).is_none()
 }
 
 /// What it runs, as its user wrote that. None while the configs are being listed.
 pub(super) fn snapshot(pair: &Pair, primary: &Subject) -> Option<Snapshot> {
-    let (key, value) = pair.label().ok()?;
+    let label = pair.label().ok()?;
     let mut template = primary.object["spec"]["template"].clone();
     let copies = name_the_originals(pair, &mut template)?;
     if let Some(target) = &pair.target
@@ -33,8 +36,7 @@ pub(super) fn snapshot(pair: &Pair, primary: &Subject) -> Option<Snapshot> {
     {
         return Some(live);
     }
-    json::set(&mut template, &["metadata", "labels", &key], value.as_str());
-    copy::respread(&mut template, &key, [&primary_of(&value), &value]);
+    copy::relabel_for_the_target(&mut template, &label);
     without_annotations(&mut template, |key| key == "flagger-id");
     let sums = copies
         .iter()
@@ -43,7 +45,12 @@ pub(super) fn snapshot(pair: &Pair, primary: &Subject) -> Option<Snapshot> {
 }
 
 /// Done when there is a record of each revision in play, and both workloads have our marks.
-pub(super) fn take_over(pair: &Pair) -> Reaction<()> {
+pub(super) fn take_over(scene: &Scene) -> Reaction<()> {
+    // Nearly every look ends here, without the cost of reading both workloads.
+    if !Pair::find_primary(scene).is_some_and(|found| is_unmarked(&found)) {
+        return Ok(());
+    }
+    let pair = &Pair::of(scene);
     let (Some(primary), Some(target)) = (primary(pair), &pair.target) else {
         return Ok(());
     };
@@ -70,8 +77,10 @@ pub(super) fn take_over(pair: &Pair) -> Reaction<()> {
         ] {
             json::set(edited, &["metadata", "annotations", key], value.as_str());
         }
-        // Only a later size of the target's is meant for it.
-        if target.kind() == Kind::Deployment && target.replicas() > 0 {
+        // It keeps the pods that it has. A larger size is one that Flagger had yet to copy.
+        if target.kind() == Kind::Deployment
+            && (1..=primary.replicas()).contains(&target.replicas())
+        {
             json::set(
                 edited,
                 &flagger::target::REPLICAS,

@@ -55,11 +55,7 @@ impl Driver for Primary {
         let mut seen = sighting::plain(scene, subject, None);
         let workload = &mut seen.workload;
         // A ConfigMap that cannot be read for a moment is no new revision.
-        let claimed = (scene.release).filter(|release| {
-            release
-                .ending
-                .is_none_or(|ending| ending.keeps_hold() || release.ended_at.is_none())
-        });
+        let claimed = scene.release.filter(|release| release.has_claim());
         let serving = (stable.as_ref().map(|stable| stable.revision.clone()))
             .or_else(|| copy::revision(&pair));
         let known = (live.as_ref().map(|live| &live.revision))
@@ -104,7 +100,7 @@ impl Driver for Primary {
     }
 
     fn inherit(&self, scene: &Scene) -> Reaction<()> {
-        inherited::take_over(&Pair::of(scene))
+        inherited::take_over(scene)
     }
 
     fn establish(&self, scene: &Scene) -> Reaction<()> {

@@ -659,7 +659,7 @@ spec:
                 description: Initial, Healthy, Progressing, Disabling, Disabled or Terminating.
                 type: string
               tranche:
-                description: What Tranche adds to Kruise's status.
+                description: What Tranche adds to the status.
                 nullable: true
                 properties:
                   checkpoint:
@@ -1186,7 +1186,7 @@ spec:
                 description: Initial, Healthy, Progressing, Disabling, Disabled or Terminating.
                 type: string
               tranche:
-                description: What Tranche adds to Kruise's status.
+                description: What Tranche adds to the status.
                 nullable: true
                 properties:
                   checkpoint:
@@ -1367,7 +1367,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Shows the batches of a running release. Tranche writes it, and reads nothing
+          Shows the batches of a running release. Tranche writes it, and takes no orders
           from it.
         properties:
           spec:
@@ -1569,7 +1569,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Shows the batches of a running release. Tranche writes it, and reads nothing
+          Shows the batches of a running release. Tranche writes it, and takes no orders
           from it.
         properties:
           spec:

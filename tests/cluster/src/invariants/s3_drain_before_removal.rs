@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 
 use super::plan::Style;
 use super::release::Release;
@@ -65,9 +66,9 @@ fn what_is_removed(moment: &Moment, release: &Release, service: &str) -> Option<
 
 /// Its user has doomed those pods already, though Kubernetes may not have got to them.
 fn is_scaled_to_zero(moment: &Moment) -> bool {
-    let owner = json::text(&moment.old["metadata"]["ownerReferences"][0]["name"]);
-    moment.change.kind == Kind::ReplicaSet
-        && moment.before.get(Kind::Deployment, owner)["spec"]["replicas"] == 0
+    let owner = &moment.old["metadata"]["ownerReferences"][0]["uid"];
+    let is_empty = |it: &Value| it["metadata"]["uid"] == *owner && it["spec"]["replicas"] == 0;
+    moment.change.kind == Kind::ReplicaSet && moment.before.all(Kind::Deployment).any(is_empty)
 }
 
 fn objection(

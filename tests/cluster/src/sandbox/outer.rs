@@ -13,13 +13,13 @@ use tokio::signal::unix::{self, SignalKind};
 
 use super::{HANDOVER, Sandbox, door, shell_status};
 use crate::programs::Programs;
-use tranche_test_preflight::Privilege;
+use tranche_test_host::Privilege;
 
 /// How long the program may take over a signal before it is killed.
 const TIME_TO_HANDLE_SIGNAL: Duration = Duration::from_secs(10);
 
 pub(super) fn run(door_port: Option<u16>) -> Result<i32> {
-    let privilege = tranche_test_preflight::check().map_err(anyhow::Error::msg)?;
+    let privilege = tranche_test_host::check().map_err(anyhow::Error::msg)?;
     let programs = Programs::install()?;
     raise_open_file_limit()?;
     let runtime = tokio::runtime::Builder::new_current_thread()

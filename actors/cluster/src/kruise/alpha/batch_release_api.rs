@@ -14,7 +14,7 @@ use crate::kruise::batch_release_api::{BatchReleaseStatus, ReleasePlan};
     kind = "BatchRelease",
     namespaced,
     status = "BatchReleaseStatus",
-    doc = "Shows the batches of a running release. Tranche writes it, and reads nothing from it.",
+    doc = "Shows the batches of a running release. Tranche writes it, and takes no orders from it.",
     printcolumn = r#"{"name":"KIND","type":"string","jsonPath":".spec.targetReference.workloadRef.kind"}"#,
     printcolumn = r#"{"name":"PHASE","type":"string","jsonPath":".status.phase"}"#,
     printcolumn = r#"{"name":"BATCH","type":"integer","jsonPath":".status.canaryStatus.currentBatch"}"#,

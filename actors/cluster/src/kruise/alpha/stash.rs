@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Version;
-use super::unit::{self, Path, get, put};
+use super::unit::{self, Path, put};
 use crate::json;
 
 const ANNOTATIONS: Path = &["metadata", "annotations"];
@@ -13,8 +13,7 @@ const MOST_BYTES: usize = 256 << 10;
 
 /// Removes it, and returns the units' forms in that version. Users can write anything there.
 pub(super) fn take(object: &mut Value, version: Version) -> Value {
-    let text = unit::take(object, STASH);
-    let stash: Value = serde_json::from_str(text.as_str().unwrap_or_default()).unwrap_or_default();
+    let stash = json::embedded(&unit::take(object, STASH));
     stash[version.name()].clone()
 }
 
@@ -22,13 +21,16 @@ pub(super) fn store(object: &mut Value, version: Version, forms: Map<String, Val
     if !forms.is_empty() {
         let stash = json!({ version.name(): forms });
         put(object, STASH, stash.to_string().into());
-    } else if *get(object, ANNOTATIONS) == json!({}) {
+    } else if *json::at(object, ANNOTATIONS) == json!({}) {
         json::remove(object, ANNOTATIONS);
     }
 }
 
 pub(super) fn has_room(object: &Value, spare_bytes: usize) -> bool {
-    let annotations = get(object, ANNOTATIONS).as_object().into_iter().flatten();
+    let annotations = json::at(object, ANNOTATIONS)
+        .as_object()
+        .into_iter()
+        .flatten();
     let bytes = annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len));
     bytes.sum::<usize>() + spare_bytes <= MOST_BYTES
 }
@@ -39,6 +41,10 @@ pub(super) fn make_fit(converted: &mut Value, source: &Value) {
         json::remove(converted, STASH);
     }
     if !has_room(converted, 0) {
-        put(converted, ANNOTATIONS, get(source, ANNOTATIONS).clone());
+        put(
+            converted,
+            ANNOTATIONS,
+            json::at(source, ANNOTATIONS).clone(),
+        );
     }
 }

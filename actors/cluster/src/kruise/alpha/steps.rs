@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::Version;
 use super::pairing::{Likeness, alike, pair};
-use super::unit::{Path, get, put, take};
-use crate::json::items;
+use super::unit::{Path, put, take};
+use crate::json::{self, items};
 
 pub(super) const STEPS: Path = &["spec", "strategy", "canary", "steps"];
 const MATCHES: Path = &["matches"];
@@ -61,7 +61,7 @@ pub(super) fn salvage(rollout: &mut Value, stashed: &Value, to: Version) {
             }
         }
         let entries = list(step, MATCHES);
-        for (now, before) in pair(entries, items(get(unedited, MATCHES)), &[alike]) {
+        for (now, before) in pair(entries, items(json::at(unedited, MATCHES)), &[alike]) {
             for field in ["path", "queryParams"] {
                 let value = stashed["matches"][before][field].clone();
                 put(&mut entries[now], &[field], value);

@@ -48,9 +48,9 @@ impl Unit {
 
     /// The values of its fields, each under the last part of its path.
     fn form(&self, object: &Value) -> Value {
-        let present = |path: &Path| !get(object, path).is_null();
+        let present = |path: &Path| !json::at(object, path).is_null();
         let values = (self.fields.iter().copied().filter(present))
-            .map(|path| (key(path).to_owned(), get(object, path).clone()));
+            .map(|path| (key(path).to_owned(), json::at(object, path).clone()));
         let witness = self.depends_on.filter(present);
         let witness = witness.map(|path| (key(path).to_owned(), true.into()));
         values.chain(witness).collect::<Map<_, _>>().into()
@@ -69,12 +69,8 @@ fn key(path: Path) -> &'static str {
     path.last().copied().unwrap_or_default()
 }
 
-pub(super) fn get<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
-    path.iter().fold(object, |at, key| &at[*key])
-}
-
 pub(super) fn take(object: &mut Value, path: &[&str]) -> Value {
-    let value = get(object, path).clone();
+    let value = json::at(object, path).clone();
     json::remove(object, path);
     value
 }
@@ -84,7 +80,7 @@ pub(super) fn take(object: &mut Value, path: &[&str]) -> Value {
 pub(super) fn put(object: &mut Value, path: &[&str], value: Value) {
     let fits = match path {
         ["metadata", "annotations", _] => value.is_string(),
-        [parents @ .., _] => !value.is_null() && get(object, parents).is_object(),
+        [parents @ .., _] => !value.is_null() && json::at(object, parents).is_object(),
         [] => false,
     };
     if fits {

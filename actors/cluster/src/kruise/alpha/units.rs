@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::unit::{Path, Unit, get, put, take};
+use super::unit::{Path, Unit, put, take};
 use super::{Version, steps};
-use crate::names;
+use crate::{json, names};
 
 /// The annotation that holds the style in v1alpha1.
 pub const ROLLING_STYLE: &str = "rollouts.kruise.io/rolling-style";
@@ -93,7 +93,7 @@ fn style(rollout: &mut Value, to: Version) {
     match to {
         Version::Beta if !is_partition(rollout) => put(rollout, EXTRA_WORKLOAD, true.into()),
         Version::Alpha if has_extra_workload => put(rollout, STYLE_ANNOTATION, "canary".into()),
-        Version::Alpha if get(rollout, CANARY).is_object() => {
+        Version::Alpha if json::at(rollout, CANARY).is_object() => {
             put(rollout, STYLE_ANNOTATION, "partition".into());
         }
         _ => {}
@@ -123,12 +123,14 @@ fn plan_style(release: &mut Value, to: Version) {
             }
         }
         Version::Alpha => {
-            let style = get(release, PLAN_STYLE).as_str().map(str::to_lowercase);
+            let style = json::at(release, PLAN_STYLE)
+                .as_str()
+                .map(str::to_lowercase);
             put(release, STYLE_ANNOTATION, style.into());
         }
     }
 }
 
 fn text(object: &Value, path: Path) -> &str {
-    get(object, path).as_str().unwrap_or_default()
+    json::at(object, path).as_str().unwrap_or_default()
 }

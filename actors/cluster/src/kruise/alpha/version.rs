@@ -1,5 +1,9 @@
 //! The two versions of the group.
 
+use kube::core::ApiResource;
+
+use crate::Kind;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
     Alpha,
@@ -23,6 +27,14 @@ impl Version {
 
     pub fn api_version(self) -> String {
         format!("rollouts.kruise.io/{}", self.name())
+    }
+
+    pub fn resource(self, kind: Kind) -> ApiResource {
+        ApiResource {
+            version: self.name().into(),
+            api_version: self.api_version(),
+            ..kind.resource()
+        }
     }
 
     pub fn other(self) -> Version {

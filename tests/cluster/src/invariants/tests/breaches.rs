@@ -264,3 +264,32 @@ fn s6_admissions_note_left_on_the_workload() {
         .edit(US, Kind::Deployment, "web", note);
     script.phase("Healthy").breaks(S6, "overruled");
 }
+
+#[test]
+fn a_first_route_names_an_empty_primary_only_while_the_target_is_empty_too() {
+    let first_route = |target_serves| {
+        let mut script = Script::default();
+        script.create(
+            user(),
+            Kind::Deployment,
+            crate::samples::deployment("web", 1),
+        );
+        script.run_pods("web", "v1", u64::from(target_serves));
+        let backends = json!([{"name": "web-primary", "weight": 100}]);
+        let route =
+            json!({"metadata": {"name": "web"}, "spec": {"rules": [{"backendRefs": backends}]}});
+        for (service, app, serves) in [
+            ("web-primary", "web-primary", false),
+            ("web-canary", "web", target_serves),
+        ] {
+            let object = json!({"metadata": {"name": service}, "spec": {"selector": {"app": app}}});
+            script
+                .create(user(), Kind::Service, object)
+                .endpoints(service, serves);
+        }
+        script.wait(10).create(US, Kind::HttpRoute, route);
+        script
+    };
+    first_route(false).is_clean();
+    first_route(true).breaks(S1, "web-primary was given weight");
+}

@@ -396,3 +396,19 @@ fn only_a_policy_lets_us_write_the_old_template() {
     revert(json!({"onAbort": {"revertTemplate": true}})).is_clean();
     revert(json!({})).breaks(S6, "containers");
 }
+
+#[test]
+fn the_last_new_pods_go_undrained_only_if_their_user_wants_no_pod() {
+    let unrouted = || {
+        let mut script = Script::partitioned_in_step_1(Kind::Deployment);
+        script.scale_set("v1", 5).held_at("v1").route(US, None);
+        script
+    };
+    unrouted()
+        .scale_set("v2", 0)
+        .breaks(S3, "the last new pods");
+    unrouted()
+        .scale(user(), "web", 0)
+        .scale_set("v2", 0)
+        .is_clean();
+}

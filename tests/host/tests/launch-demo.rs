@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 fn main() -> ExitCode {
-    let failure = match tranche_test_preflight::check() {
+    let failure = match tranche_test_host::check() {
         Ok(_) => become_the_demo(),
         Err(reason) => reason,
     };
