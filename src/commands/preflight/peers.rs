@@ -195,3 +195,18 @@ fn merge(all: &mut Value, more: &Value) {
         (all, more) => *all = more.clone(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_in_the_metrics_url_is_not_shown() {
+        let values = json!({"releases": {"metricsServer": "https://ann:p@ss@metrics.example/a"}});
+        let shown = Peers::without_secrets(&values);
+        assert_eq!(
+            shown["releases"]["metricsServer"],
+            "https://...@metrics.example/a"
+        );
+    }
+}

@@ -34,7 +34,7 @@ pub(super) async fn initialize(app: &App, canary: &Value, size: u32) -> Result<O
         service
     };
     let mut stable = workload(&primary, size);
-    stable["spec"]["template"]["metadata"]["annotations"] = json!({"flagger-id": "0b5ac1d4-6e0f"});
+    stable["spec"]["template"]["metadata"]["annotations"] = json!({"flagger-id": "0b5ac1d4-6e0f", "kubectl.kubernetes.io/restartedAt": "2026-01-01T00:00:00Z"});
     let sides = [
         service(&primary, &primary),
         service(&format!("{name}-canary"), &name),

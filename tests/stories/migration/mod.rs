@@ -4,6 +4,7 @@
 mod fleet;
 mod from_flagger;
 mod from_kruise;
+mod handover;
 mod peers;
 mod preflight;
 mod uninstall;
@@ -55,7 +56,10 @@ pub fn stories() -> Vec<Story<World>> {
             .exclusive()
             .ignored(),
         story!(migration::uninstall::an_abort_that_no_daemon_has_recorded_counts).exclusive(),
-        story!(migration::uninstall::a_release_is_left_as_kruise_resumes_it),
+        story!(migration::uninstall::none_is_taken_from_the_daemon_unless_all_can_be),
+        story!(migration::handover::a_release_is_left_as_kruise_resumes_it),
+        story!(migration::handover::the_checks_that_a_release_began_with_are_not_left_out),
+        story!(migration::handover::the_primary_keeps_the_configs_that_it_reads),
         story!(migration::uninstall::shared_routes_are_restored_with_their_last_rollout).ignored(),
     ]
 }

@@ -5,20 +5,20 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tranche_test_cluster::json::{items, name, remove, rolled_out, text};
-use tranche_test_cluster::{Kind, ObjectRef, samples};
+use tranche_test_cluster::{Kind, eventually, samples};
 use tranche_test_support::{App, Style, World, step};
 
-use super::{as_a_peer, ensure_unharmed, in_namespace, let_the_daemon_in, pods};
+use super::{ensure_unharmed, in_namespace, let_the_daemon_in};
 use crate::{column, ensure_share, flagger};
 
-async fn outcomes(app: &App, flags: &str) -> Result<(i32, Value)> {
+pub(super) async fn outcomes(app: &App, flags: &str) -> Result<(i32, Value)> {
     let output = in_namespace(app, &format!("uninstall -o json --timeout=90s {flags}")).await?;
     ensure!(output.stderr.is_empty(), "{output:?}");
     let mut report: Value = serde_json::from_str(&output.stdout)?;
     Ok((output.code, report["rollouts"].take()))
 }
 
-async fn ensure_done(app: &App, flags: &str) -> Result<()> {
+pub(super) async fn ensure_done(app: &App, flags: &str) -> Result<()> {
     let (code, all) = outcomes(app, flags).await?;
     ensure!(code == 0 && all[0]["outcome"] == "done", "{all}");
     Ok(())
@@ -131,6 +131,8 @@ pub async fn an_abort_that_no_daemon_has_recorded_counts(world: Arc<World>) -> R
     app.until_paused(1, 1).await?;
     world.kill().await?;
     let story = async {
+        let way_out = format!("--direct -n {}`", app.namespace);
+        (app.tranche("abort", &["--timeout=1s"]).await?).refused(1, &way_out)?;
         app.tranche("abort", &["--direct"]).await?.ok()?;
         for (flags, why) in [("--to kruise", "is ending"), ("--dry-run", "was aborted")] {
             let (code, all) = outcomes(&app, flags).await?;
@@ -189,60 +191,38 @@ pub async fn a_canary_is_handed_back_by_the_flags_that_shaped_it(world: Arc<Worl
     Ok(())
 }
 
-pub async fn a_release_is_left_as_kruise_resumes_it(world: Arc<World>) -> Result<()> {
-    let app = App::serving(&world, "to-kruise", &[step(20, None), step(40, None)]).await?;
-    let traffic = app.traffic().await?;
+pub async fn none_is_taken_from_the_daemon_unless_all_can_be(world: Arc<World>) -> Result<()> {
+    let app = App::serving(&world, "all-or-none", &[step(20, None)]).await?;
+    let mut other = app.manifests.rollout.clone();
+    (
+        other["metadata"]["name"],
+        other["spec"]["workloadRef"]["name"],
+    ) = (json!("other"), json!("other"));
+    app.apply(&other).await?;
+    let of_kind = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": app.namespace}, "spec": spec});
+    let rule = json!({"apiGroups": ["rollouts.kruise.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["rollouts"], "resourceNames": ["other"]});
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": app.namespace}});
+    let no_labels =
+        json!({"expression": "!has(object.metadata.labels)", "message": "no labels here"});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule], "namespaceSelector": here}, "validations": [no_labels]});
+    let binding = json!({"policyName": app.namespace, "validationActions": ["Deny"]});
+    for object in [
+        of_kind("ValidatingAdmissionPolicy", policy),
+        of_kind("ValidatingAdmissionPolicyBinding", binding),
+    ] {
+        app.api().apply("", &object).await?;
+    }
+    eventually("the policy to apply", async || {
+        let label = ["label", "rollout/other", "a=b", "--dry-run=server"];
+        app.kubectl(&label).await?.refused(1, "no labels here")
+    })
+    .await?;
+
+    (in_namespace(&app, "uninstall").await?).refused(1, "no labels here")?;
+    let rollout = app.api().get(&app.rollout()).await?;
+    assert_eq!(rollout["metadata"]["labels"], Value::Null);
     app.set_image("v2").await?;
-    app.until_paused(1, 1).await?;
-    let before = pods(&app).await?;
-    app.tranche("pause", &[]).await?.ok()?;
-    assert_eq!(outcomes(&app, "--to kruise").await?.0, 1);
-    app.tranche("resume", &[]).await?.ok()?;
-
-    ensure_done(&app, "--to kruise").await?;
-    let status = &app.api().get(&app.rollout()).await?["status"];
-    let steps = &status["canaryStatus"];
-    assert_eq!(status["tranche"], Value::Null);
-    assert_eq!(
-        [&steps["canaryRevision"], &steps["currentStepState"]],
-        ["", "StepPaused"]
-    );
-    assert_eq!(
-        app.api().get(&app.route()).await?["metadata"]["annotations"],
-        Value::Null
-    );
-    let all = app.api().list("v1", "Pod", &app.namespace).await?;
-    let named = column(&all, "/metadata/labels/controller-revision-hash");
-    assert_eq!(named, [&Value::Null; 6]);
-    assert_eq!(
-        outcomes(&app, "--to kruise").await?.1[0]["outcome"],
-        "skipped"
-    );
-    let shown = ObjectRef::new(
-        "rollouts.kruise.io/v1beta1",
-        "BatchRelease",
-        &app.namespace,
-        "web",
-    );
-    let hashed = json!({"status": {"updateRevision": "6bd5c9f7d8"}});
-    as_a_peer(&app).await?.patch_status(&shown, &hashed).await?;
-    ensure_done(&app, "--to kruise").await?;
-    let status = &app.api().get(&app.rollout()).await?["status"];
-    assert_eq!(status["canaryStatus"]["canaryRevision"], "6bd5c9f7d8");
-
-    // The log has the release as it was left, and must not be gone by.
-    let_the_daemon_in(&app, &app.rollout()).await?;
-    app.until_paused(2, 1).await?;
-    ensure_share(&traffic, "v2", 20.0).await?;
-    assert_eq!(pods(&app).await?, before);
-    app.tranche("abort", &[]).await?.ok()?;
-    app.until_ended(2, false).await?;
-    let (code, refused) = outcomes(&app, "--to kruise").await?;
-    ensure!(
-        code == 1 && text(&refused[0]["message"]).contains("was aborted"),
-        "{refused}"
-    );
-    ensure_unharmed(&app, &traffic).await
+    app.until_paused(1, 1).await.map(drop)
 }
 
 pub async fn shared_routes_are_restored_with_their_last_rollout(world: Arc<World>) -> Result<()> {
