@@ -87,7 +87,7 @@ components:
       type: apiKey
       in: header
       name: X-Tranche-Ticket
-      description: The spec.token of an AccessTicket. It lasts a minute, and until the daemon restarts.
+      description: The spec.token of an AccessTicket. It lasts a minute. With admission inside the daemon, a restart ends it too.
   parameters:
     namespace: { name: namespace, in: path, required: true, schema: { type: string } }
     plural: { name: plural, in: path, required: true, schema: { type: string, enum: [rollouts, canaries, trafficroutings, deployments] } }
@@ -119,7 +119,7 @@ components:
     forbidden: { description: The user lacks the right, content: *status }
     unknown: { description: The log has nothing on that name or kind, content: *status }
     replaced: { description: The log is not the one that the page before came from, content: *status }
-    unavailable: { description: "The daemon is starting, or cannot reach the API server", content: *status }
+    unavailable: { description: "The daemon is starting, stands by, or cannot reach the API server or its database", content: *status }
   schemas:
     Page:
       type: object
