@@ -339,7 +339,7 @@ async fn in_an_outage(world: Arc<World>, ways: [Way; 4], loses_log: bool) -> Res
     }
     let marks = while_nothing_runs(&world, async {
         let plain = cases[0].app.tranche("abort", &[]).await?;
-        plain.refused(1, "/web --direct`")?;
+        plain.refused(1, &format!("/web --direct -n {}`", cases[0].app.namespace))?;
         let marks = try_join_all(cases.iter().map(Case::abort_twice)).await?;
         eventually("the pause to run out", async || {
             // Status has whole seconds.

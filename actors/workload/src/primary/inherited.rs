@@ -37,7 +37,11 @@ pub(super) fn snapshot(pair: &Pair, primary: &Subject) -> Option<Snapshot> {
         return Some(live);
     }
     copy::relabel_for_the_target(&mut template, &label);
-    without_annotations(&mut template, |key| key == "flagger-id");
+    let place = ["spec", "template", "metadata", "annotations", RESTARTED_AT];
+    let was_restarted = (pair.target.iter()).any(|it| !json::at(&it.object, &place).is_null());
+    without_annotations(&mut template, |key| {
+        key == "flagger-id" || (key == RESTARTED_AT && !was_restarted)
+    });
     let sums = copies
         .iter()
         .map(|(key, copy)| (key.clone(), checksum(copy)));
