@@ -117,7 +117,7 @@ async fn a_missing_or_cut_chunk_is_named_at_open() {
     );
     fs::remove_file(chunk).unwrap();
     assert!(refusal().contains(
-        "with positions 11 to 20, is missing; with the daemon stopped, run `tranche store recover`"
+        "with positions 11 to 20, is missing; with the daemon stopped, restore a backup"
     ));
 }
 
